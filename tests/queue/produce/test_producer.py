@@ -177,6 +177,32 @@ def test_an_id_beyond_retention_is_refused(stack):
     assert values(topic.group().drain()) == ["just inside"]
 
 
+@memory_only
+@pytest.mark.parametrize("partitions", [1, 64])
+@pytest.mark.parametrize("fields", [{}, {"key": "user:1"}, {"dedupe_key": "once"}])
+def test_an_id_whose_message_is_gone_stays_taken_when_retention_is_raised(stack, partitions, fields):
+    topic = Topic(stack).create(retention_seconds=60, dedupe_seconds=60)
+    group, id = topic.group(), topic.own_id(1)
+    first = topic.produce("first", id=id, **fields)
+    assert values(group.drain_after(1)) == ["first"]
+    stack.runtime.advance(DAY)
+    stack.dynamodb.remove_expired(stack.runtime.now_ms())
+    topic.ok("PATCH", "", {"retention_seconds": YEAR, "partitions": partitions})
+
+    assert topic.produce("second", id=id, **fields) == first
+    topic.produce("as old, but never sent", id=topic.own_id(-DAY, sequence=1))
+    assert values(topic.browse()) == values(group.drain_after(1)) == ["as old, but never sent"]
+
+
+@memory_only
+def test_a_repeat_whose_clock_is_slow_cannot_replace_a_message_that_has_just_expired(stack):
+    topic = Topic(stack).create(retention_seconds=60)
+    topic.produce("first", id=(id := topic.own_id()))
+    stack.dynamodb.remove_expired(stack.runtime.now_ms() + 120_000)
+    topic.produce("second", id=id)
+    assert values(topic.browse()) == ["first"]
+
+
 def test_the_largest_message_is_delivered_and_can_die(topic):
     group, data = topic.group().create(max_attempts=1), base64.b64encode(bytes(range(256)) * 1024).decode()
     topic.send({"value_base64": data})

@@ -38,6 +38,10 @@ def tombstones(topic: str, partition: int) -> str:
     return f"tombstones#{topic}#{partition}"
 
 
+def own_ids(topic: str, partition: int) -> str:
+    return f"ids#{topic}#{partition}"
+
+
 def dedupe(topic: str, dedupe_key: str) -> str:
     return f"dedupe#{topic}#{shard(dedupe_key, _DEDUPE_SHARDS)}"
 
@@ -98,7 +102,7 @@ def of_topic(topic: str, partitions: int) -> list[str]:
         groups(topic),
         next_wakeups(topic),
         *timers(topic),
-        *(key(topic, partition) for partition in range(partitions) for key in (log, tombstones, entries)),
+        *(key(topic, partition) for partition in range(partitions) for key in (log, tombstones, own_ids, entries)),
         *(f"dedupe#{topic}#{index}" for index in range(_DEDUPE_SHARDS)),
         notifications(topic),
     ]

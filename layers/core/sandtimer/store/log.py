@@ -50,6 +50,9 @@ class LogItem(MessageItem):
     unverified = BooleanAttribute(null=True, attr_name="u")
 
 
+# An item under the producer's own id outlasts its message by this much. A repeat whose clock is slow takes the message
+# to be retained, and must find the first body in its way.
+_CLOCK_ERROR_MS = 15 * 60_000
 _OUTLINE = ["sk", "p", "x", "a", "o"]
 
 
@@ -63,6 +66,8 @@ class Log:
     def put_if_absent(self, topic: Topic, message: Message, *, pointer_only: bool, unverified: bool) -> LogEntry | None:
         """Put the message unless its id is taken, so that the first body wins. Returns what is stored under the id."""
         item = _item(topic, message, pointer_only=pointer_only or None, unverified=unverified or None)
+        if unverified:
+            item.ttl = ttl_after(message.expires_ms + _CLOCK_ERROR_MS)
         if self._table.put_if(item, LogItem.pk.does_not_exist()):
             return _entry(item, message.partition)
         return self.get(topic, message.partition, message.id)

@@ -12,6 +12,7 @@ from sandtimer.store.kv import Entries
 from sandtimer.store.log import Log
 from sandtimer.store.next_wakeups import NextWakeups
 from sandtimer.store.notifications import NotificationCounters
+from sandtimer.store.own_ids import OwnIds
 from sandtimer.store.reasons import Reasons
 from sandtimer.store.table import Table
 from sandtimer.store.timers import TimerPointers
@@ -34,6 +35,7 @@ class QueueStore:
         self.jobs = Jobs(table)
         self.dead_letters = DeadLetters(table)
         self.dedupe = DedupePointers(table)
+        self.own_ids = OwnIds(table)
         self.timers = TimerPointers(table)
         self.entries = Entries(table)
         self.next_wakeups = NextWakeups(table)

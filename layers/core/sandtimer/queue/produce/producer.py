@@ -11,6 +11,7 @@ from sandtimer.queue.log.writer import Writer
 from sandtimer.queue.produce.request import ProduceRequest
 from sandtimer.store.dedupe import DedupePointer
 from sandtimer.store.message import Address, Message
+from sandtimer.store.own_ids import Sent
 from sandtimer.store.topics import Topic
 
 # A chunk is given ids, written and verified together, and must be quick enough to land within the write margin.
@@ -81,9 +82,11 @@ class Producer:
         # Messages are read before tombstones: a cancel stores its verdict before it removes the message.
         entries = self._store.log.get_many(topic, [place for _, place in places])
         verdicts = self._store.tombstones.get_many(topic, [place for _, place in places if place not in entries])
+        gone = [Sent(*place, send.request.payload.key) for send, place in places if place not in entries]
+        recorded = self._store.own_ids.recorded(topic, gone)
         for send, place in reversed(places):
-            message = entries[place].message if place in entries else None
-            if place in verdicts or (message and message.payload.key == send.request.payload.key):
+            key, message = send.request.payload.key, entries[place].message if place in entries else None
+            if place in verdicts or Sent(*place, key) in recorded or (message and message.payload.key == key):
                 send.partition = place[0]
 
     def _write(self, topic: Topic, chunk: list[_Send], now_ms: int) -> None:
@@ -118,6 +121,11 @@ class Producer:
         # A message that starts behind the watermark is delivered only by its pointer, or a slow group gets it twice.
         behind = send.address.id <= watermarks.get(send.address.partition, "")
         own_id = send.request.id is not None
+        if own_id:  # It is recorded first, so that no message is seen whose id could be forgotten.
+            send.address = self._store.own_ids.record(topic, send.address, send.request.payload.key)
+            if send.address.expires_ms <= now_ms:
+                send.safe = True
+                return
         stored = self._store.log.put_if_absent(topic, _message(send, now_ms), pointer_only=behind, unverified=own_id)
         if stored is None:  # It was there, and has just been cancelled or has expired.
             send.safe = True
