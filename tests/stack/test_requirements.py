@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 from tests.support.servers import ROOT
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-COMMAND_LINE_ONLY = {"click", "prometheus-client", "pyyaml", "tqdm"}
+NOT_FOR_LAMBDA = {"click", "httpx", "prometheus-client", "pyyaml", "tqdm"}
 
 
 def pins(*paths):
@@ -32,11 +32,11 @@ def closure(requirements, pinned):
     return names
 
 
-def test_the_functions_ship_exactly_the_packages_dependencies_but_the_command_lines():
+def test_the_functions_ship_exactly_the_dependencies_that_are_for_lambda():
     shipped = pins("layers/core/requirements.txt", "functions/kafka_scheduler/requirements.txt")
-    wanted = [each for each in PROJECT["dependencies"] if Requirement(each).name.lower() not in COMMAND_LINE_ONLY]
+    wanted = [each for each in PROJECT["dependencies"] if Requirement(each).name.lower() not in NOT_FOR_LAMBDA]
     assert closure(wanted, shipped) == set(shipped)
-    assert not set(shipped) & {"moto", *COMMAND_LINE_ONLY}
+    assert not set(shipped) & {"moto", *NOT_FOR_LAMBDA}
 
 
 def test_everything_that_the_tests_run_on_is_pinned():
