@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.faults import die_at, each_step, write_to
+from tests.support.faults import die_at, each_step, other_process, write_to
 from tests.support.handles import HOUR, Topic, ids, values
 
 
@@ -122,6 +122,30 @@ def test_an_own_id_is_stored_once_though_partitions_are_added_between_repeats(st
     assert topic.send(*messages) == second
     assert second[:12] == first
     assert sorted(values(topic.group().drain_after(60))) == list(range(3, 24))
+
+
+@pytest.mark.parametrize("fields", [{}, {"dedupe_key": "once"}])
+def test_an_own_id_is_stored_once_though_partitions_are_added_during_its_first_call(stack, fields):
+    for step in each_step(stack):
+        topic, rival = step.topic, Topic(other_process(stack), step.topic.name)
+        message = {"value": 1, "id": topic.own_id(60), "key": "k"}
+
+        def repeat_on_more_partitions():
+            rival.ok("PATCH", "", {"partitions": 16})
+            return rival.send(message)
+
+        ours, theirs = step.race(lambda: topic.send(message | fields), repeat_on_more_partitions)
+        answers = [*ours, *theirs, *rival.send(message | fields)]
+        assert len({answer["partition"] for answer in answers}) == 1
+        assert values(rival.browse()) == [1]
+
+
+def test_an_id_that_was_sent_to_a_named_partition_is_still_free_in_its_keys_partition(stack):
+    topic = Topic(stack).create(partitions=16)
+    id = topic.own_id(60)
+    topic.produce("named", id=id, key="k", partition=0)
+    topic.produce("hashed", id=id, key="k")
+    assert sorted(values(topic.browse())) == ["hashed", "named"]
 
 
 def test_the_same_id_under_another_key_still_goes_to_that_keys_partition(topic):

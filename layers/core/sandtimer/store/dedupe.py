@@ -43,7 +43,8 @@ class DedupePointers:
     def mark_verified(self, topic: Topic, dedupe_key: str, pointer: DedupePointer) -> None:
         with suppress(ConditionFailed):  # The key has run out and now stands for another message.
             unchanged = DedupeItem.token == pointer.token
-            self._table.update(DedupeItem, *_key(topic, dedupe_key), [DedupeItem.verified.set(True)], unchanged)
+            actions = [DedupeItem.verified.set(True), DedupeItem.address.set(pointer.address)]
+            self._table.update(DedupeItem, *_key(topic, dedupe_key), actions, unchanged)
 
 
 def _key(topic: Topic, dedupe_key: str) -> Key:

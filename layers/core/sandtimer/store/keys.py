@@ -14,6 +14,7 @@ OWNERS = "owners"
 HEARTBEAT = "heartbeat"
 
 _DEDUPE_SHARDS = 64
+_OWN_ID_SHARDS = 16
 _TIMER_SHARDS = 16
 _DUE_SHARDS = 4
 
@@ -38,8 +39,8 @@ def tombstones(topic: str, partition: int) -> str:
     return f"tombstones#{topic}#{partition}"
 
 
-def own_ids(topic: str, partition: int) -> str:
-    return f"ids#{topic}#{partition}"
+def own_id(topic: str, id: str) -> str:
+    return f"ids#{topic}#{shard(id, _OWN_ID_SHARDS)}"
 
 
 def dedupe(topic: str, dedupe_key: str) -> str:
@@ -102,8 +103,9 @@ def of_topic(topic: str, partitions: int) -> list[str]:
         groups(topic),
         next_wakeups(topic),
         *timers(topic),
-        *(key(topic, partition) for partition in range(partitions) for key in (log, tombstones, own_ids, entries)),
+        *(key(topic, partition) for partition in range(partitions) for key in (log, tombstones, entries)),
         *(f"dedupe#{topic}#{index}" for index in range(_DEDUPE_SHARDS)),
+        *(f"ids#{topic}#{index}" for index in range(_OWN_ID_SHARDS)),
         notifications(topic),
     ]
 

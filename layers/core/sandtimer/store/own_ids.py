@@ -1,51 +1,41 @@
-"""The ids that producers have chosen themselves.
+"""Where the first message under each of the producers' own ids went, and when it expires.
 
-They are kept for as long as the topic is. Once a message is gone its id is refused as too old, but retention can be
+This is kept for as long as the topic is. Once a message is gone its id is refused as too old, but retention can be
 raised at any time, and a repeat of the id would then pass for a new message.
 """
 
-import json
-import zlib
-from collections.abc import Iterable
 from typing import NamedTuple
 
-from pynamodb.attributes import NumberAttribute
+from pynamodb.attributes import JSONAttribute
 
 from sandtimer.store import keys
-from sandtimer.store.message import Address
 from sandtimer.store.schema import QueueItem
 from sandtimer.store.table import Table
 from sandtimer.store.topics import Topic
 
 
-class Sent(NamedTuple):
+class Use(NamedTuple):
+    """The first use of an id in one partition."""
+
     partition: int
-    id: str
-    key: str | None
+    expires_ms: int
+    # None if the producer named the partition. The key itself is the user's data, and goes with the message.
+    key_checksum: int | None
 
 
 class OwnIdItem(QueueItem):
-    expires_ms = NumberAttribute(attr_name="x")
-    key_checksum = NumberAttribute(attr_name="k")  # The key itself is the user's data, and goes with the message.
+    uses = JSONAttribute(attr_name="u")
 
 
 class OwnIds:
     def __init__(self, table: Table) -> None:
         self._table = table
 
-    def record(self, topic: Topic, address: Address, key: str | None) -> Address:
-        """The address as the first call with this id gave it: no repeat changes when the message expires."""
-        first = [(OwnIdItem.expires_ms, address.expires_ms), (OwnIdItem.key_checksum, _checksum(key))]
-        actions = [attribute.set(attribute | value) for attribute, value in first]  # `|` is if_not_exists.
-        item = self._table.update(OwnIdItem, keys.own_ids(topic.uid, address.partition), address.id, actions)
-        return address._replace(expires_ms=int(item.expires_ms))
+    def uses(self, topic: Topic, id: str) -> list[Use]:
+        item = self._table.get(OwnIdItem, keys.own_id(topic.uid, id), id)
+        return [Use(*use) for use in item.uses] if item else []
 
-    def recorded(self, topic: Topic, candidates: Iterable[Sent]) -> set[Sent]:
-        """Those of the candidates that some call has sent."""
-        places = {sent: (keys.own_ids(topic.uid, sent.partition), sent.id) for sent in candidates}
-        found = self._table.get_many(OwnIdItem, places.values())
-        return {sent for sent, at in places.items() if at in found and found[at].key_checksum == _checksum(sent.key)}
-
-
-def _checksum(key: str | None) -> int:
-    return zlib.crc32(json.dumps(key).encode())
+    def add(self, topic: Topic, id: str, use: Use, known: list[Use]) -> bool:
+        """Whether the use is known to have been added. It is not if the id has others than those `known`."""
+        unchanged = OwnIdItem.uses == known if known else OwnIdItem.pk.does_not_exist()
+        return self._table.put_if(OwnIdItem(keys.own_id(topic.uid, id), id, uses=[*known, use]), unchanged)

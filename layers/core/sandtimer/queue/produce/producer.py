@@ -1,7 +1,9 @@
 """Producing: plain messages, those under the producer's own id, and those with a dedupe key."""
 
+import json
+import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from sandtimer import sandflake
@@ -11,7 +13,7 @@ from sandtimer.queue.log.writer import Writer
 from sandtimer.queue.produce.request import ProduceRequest
 from sandtimer.store.dedupe import DedupePointer
 from sandtimer.store.message import Address, Message
-from sandtimer.store.own_ids import Sent
+from sandtimer.store.own_ids import Use
 from sandtimer.store.topics import Topic
 
 # A chunk is given ids, written and verified together, and must be quick enough to land within the write margin.
@@ -77,16 +79,17 @@ class Producer:
         return sends
 
     def _follow_earlier(self, topic: Topic, chunk: list[_Send]) -> None:
-        """A repeat of an id goes where the first went, even if added partitions have since moved its key."""
+        """Find the message of an id that has no record: one that we made up, or that an earlier release stored.
+
+        Added partitions may have moved its key since.
+        """
         places = [(send, (home, send.request.id or "")) for send in chunk for home in send.request.earlier_homes(topic)]
         # Messages are read before tombstones: a cancel stores its verdict before it removes the message.
         entries = self._store.log.get_many(topic, [place for _, place in places])
         verdicts = self._store.tombstones.get_many(topic, [place for _, place in places if place not in entries])
-        gone = [Sent(*place, send.request.payload.key) for send, place in places if place not in entries]
-        recorded = self._store.own_ids.recorded(topic, gone)
         for send, place in reversed(places):
-            key, message = send.request.payload.key, entries[place].message if place in entries else None
-            if place in verdicts or Sent(*place, key) in recorded or (message and message.payload.key == key):
+            message = entries[place].message if place in entries else None
+            if place in verdicts or (message and message.payload.key == send.request.payload.key):
                 send.partition = place[0]
 
     def _write(self, topic: Topic, chunk: list[_Send], now_ms: int) -> None:
@@ -95,6 +98,7 @@ class Producer:
         keyed = [send for send in chunk if send.request.dedupe_key is not None]
         self._runtime.map(lambda send: self._take_key(topic, send), keyed)
         unsafe = [send for send in conditional if not send.safe]
+        self._runtime.map(lambda send: self._take_id(topic, send), [send for send in unsafe if send.request.id])
         past = sorted({send.address.partition for send in unsafe if sandflake.time_ms(send.address.id) <= now_ms})
         watermarks = {partition: watermark.id for partition, watermark in self._writer.watermarks(topic, past).items()}
         self._runtime.map(lambda send: self._put_if_absent(topic, send, now_ms, watermarks), unsafe)
@@ -117,15 +121,32 @@ class Producer:
                 send.duplicate = found.token != mine.token
                 return
 
+    def _take_id(self, topic: Topic, send: _Send) -> None:
+        """The first call with an id fixes its partition and expiry, whatever the topic's settings become.
+
+        That is recorded before the message is written, so that no message is seen whose id could be forgotten.
+        """
+        id, partition, expires_ms = send.address
+        hashed = send.request.partition is None and id == send.request.id
+        mine = Use(partition, expires_ms, zlib.crc32(json.dumps(send.request.payload.key).encode()) if hashed else None)
+        known: list[Use] = []
+        for _ in self._context.tries(f"id {id}"):
+            if self._store.own_ids.add(topic, id, mine, known):
+                return
+            known = self._store.own_ids.uses(topic, id)
+            # The first call may have hashed the same key over more partitions than we know of, or over fewer.
+            same_key = [use for use in known if hashed and use.key_checksum == mine.key_checksum]
+            for first in same_key or [use for use in known if use.partition == partition]:
+                send.address = Address(id, first.partition, first.expires_ms)
+                return
+
     def _put_if_absent(self, topic: Topic, send: _Send, now_ms: int, watermarks: dict[int, str]) -> None:
+        if send.request.id and send.address.expires_ms <= now_ms:
+            send.safe = True
+            return
         # A message that starts behind the watermark is delivered only by its pointer, or a slow group gets it twice.
         behind = send.address.id <= watermarks.get(send.address.partition, "")
         own_id = send.request.id is not None
-        if own_id:  # It is recorded first, so that no message is seen whose id could be forgotten.
-            send.address = self._store.own_ids.record(topic, send.address, send.request.payload.key)
-            if send.address.expires_ms <= now_ms:
-                send.safe = True
-                return
         stored = self._store.log.put_if_absent(topic, _message(send, now_ms), pointer_only=behind, unverified=own_id)
         if stored is None:  # It was there, and has just been cancelled or has expired.
             send.safe = True
@@ -139,7 +160,8 @@ class Producer:
         if send.unverified:
             self._store.log.mark_verified(topic, send.address)
         if send.pointer:
-            self._store.dedupe.mark_verified(topic, send.request.dedupe_key or "", send.pointer)
+            pointer = replace(send.pointer, address=send.address)  # An own id may have led elsewhere.
+            self._store.dedupe.mark_verified(topic, send.request.dedupe_key or "", pointer)
 
 
 def _message(send: _Send, now_ms: int) -> Message:
@@ -153,7 +175,7 @@ def _chunks(sends: Sequence[_Send]) -> Iterator[list[_Send]]:
     weight = size = 0
     for send in sends:
         request = send.request
-        own = {name for name in (request.dedupe_key, request.id and (request.id, send.partition)) if name is not None}
+        own = {name for name in (request.dedupe_key, request.id) if name is not None}
         if weight >= _CHUNK_MESSAGES or size >= _CHUNK_BYTES or own & names:
             yield chunk
             chunk, names, weight, size = [], set(), 0, 0
