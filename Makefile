@@ -22,9 +22,9 @@ unexport PYTHONDONTWRITEBYTECODE
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-22s%s\n", $$1, $$2}' Makefile
 
-dev: $(TO_RUN) ## Serve the API on loopback. ARGS="--port 8000" passes options
+dev: $(TO_RUN) ## Serve the API on loopback, with its data in .sandtimer. ARGS="--port 8000" passes options
 	@echo 'In another terminal, `source .venv/bin/activate` gives you the sandtimer command.'
-	@exec .venv/bin/sandtimer dev $(ARGS)
+	@exec .venv/bin/sandtimer dev $(if $(findstring --dynamodb-endpoint,$(ARGS)),,--data .sandtimer) $(ARGS)
 
 demo: $(TO_RUN) ## Watch a delayed message arrive on time
 	@$(PYTHON) scripts/demo

@@ -2,7 +2,7 @@
 
 import argparse
 
-from benchmarks import contention, cost, flat_reads, idle, lateness, rig
+from benchmarks import contention, cost, flat_reads, idle, lateness, local_server, rig
 
 
 def main() -> None:
@@ -13,9 +13,11 @@ def main() -> None:
         "contention": contention.run,
         "lateness": lateness.run,
         "flat-reads": lambda: flat_reads.run(options.size),
+        "local-server": lambda: local_server.run(options.size),
+        "test-clock": local_server.run_test_clock,
     }
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(benchmarks)}; all by default")
-    parser.add_argument("--size", type=int, default=1_000_000, help="how many messages flat-reads puts in the way")
+    parser.add_argument("--size", type=int, default=1_000_000, help="how many messages are put in the way")
     options = parser.parse_args()
     if unknown := set(options.names) - set(benchmarks):
         parser.error(f"there is no benchmark {min(unknown)!r}")

@@ -95,7 +95,7 @@ class Cluster:
         return (self.folder / "errors.log").read_text()[-4000:]
 
     def _start_server(self, position):
-        options = ["--port", str(self.ports[position]), "--dynamodb-endpoint", self.database.url]
+        options = ["--quiet", "--port", str(self.ports[position]), "--dynamodb-endpoint", self.database.url]
         self.servers[position] = self._python("sandtimer", "dev", *options)
 
     def _start_worker(self, position):

@@ -23,9 +23,6 @@ from tests.support.handles import Topic
 from tests.support.memory_dynamodb import MemoryDynamoDB
 from tests.support.stack import Stack
 
-# The command as it runs where the `local` extra is not installed.
-WITHOUT_MOTO = "import sys; sys.modules['moto'] = None; from sandtimer.cli import main; main()"
-
 
 def signed_only(request, send):
     """What API Gateway does with a call that is not signed."""
@@ -35,7 +32,7 @@ def signed_only(request, send):
 
 @contextmanager
 def console_command(url, *options, **environment):
-    command = [sys.executable, "-c", WITHOUT_MOTO, "console", "--url", url, *options]
+    command = [sys.executable, "-m", "sandtimer", "console", "--url", url, *options]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | environment) as process:
         try:
             page_url, key = (process.stdout.readline().split()[-1] for _ in range(2))

@@ -2,11 +2,12 @@ from contextlib import closing
 
 import pytest
 
-from sandtimer.local.embedded import embedded_client
+from sandtimer.local.dynamodb.database import Database
 from tests.support.described import DescribedStack
 from tests.support.direct_client import DirectClient
 from tests.support.handles import Topic
 from tests.support.memory_dynamodb import MemoryDynamoDB
+from tests.support.moto_dynamodb import moto_client
 
 
 @pytest.fixture(scope="session")
@@ -15,12 +16,13 @@ def dynalite_client(dynalite):
         yield client
 
 
-@pytest.fixture(params=["moto", "dynalite", "memory"])
+@pytest.fixture(params=["moto", "dynalite", "sqlite", "memory"])
 def stack(request):
     """A new stack on each DynamoDB. Mark a test `memory_only` (see handles.py) if it is too bulky for the others."""
     clients = {
-        "moto": embedded_client,
+        "moto": moto_client,
         "dynalite": lambda: request.getfixturevalue("dynalite_client"),
+        "sqlite": Database,
         "memory": MemoryDynamoDB,
     }
     return DescribedStack(clients[request.param]())

@@ -5,8 +5,7 @@ import itertools
 from collections import Counter
 
 from tests.simulation.faults import DAY, SECOND
-from tests.support.memory_dynamodb import MemoryDynamoDB
-from tests.support.memory_dynamodb.table import MemoryTable
+from tests.support.memory_dynamodb import MemoryDynamoDB, MemoryTable
 
 
 class LaggingDynamoDB(MemoryDynamoDB):
@@ -47,6 +46,11 @@ class LaggingDynamoDB(MemoryDynamoDB):
         return self._replica
 
     def _store(self, table, key, row):
+        self._follow_up(table, key, row)
+        super()._store(table, key, row)
+
+    def _follow_up(self, table, key, row):
+        """Plan the replication of a write that is about to be made, and the row's expiry."""
         faults, old = self._faults, table.rows.get(key)
         places = [index.place(each) for index in table.indexes.values() for each in (old, row)]
         partitions = [(False, key[0]), *[(True, place[0]) for place in places if place]]
@@ -61,7 +65,6 @@ class LaggingDynamoDB(MemoryDynamoDB):
             # A prompt TTL is the danger for what is still needed, and a late one for what is not.
             late_ms = faults.rng.choice([0, faults.rng.uniform(0, 4 * DAY)])
             self._later(float(row.item["ttl"]["N"]) * SECOND + late_ms, self._expire, table, key, row, late_ms)
-        return table.store(key, row)
 
     def _replicate(self, key, row, partitions):
         self._replica.store(key, row)
@@ -70,4 +73,5 @@ class LaggingDynamoDB(MemoryDynamoDB):
     def _expire(self, table, key, row, late_ms):
         if table.rows.get(key) is row:
             self._faults.counts["TTL a day or more late"] += late_ms >= DAY
-            self._store(table, key, None)
+            self._follow_up(table, key, None)
+            table.store(key, None)

@@ -4,8 +4,8 @@ from contextlib import suppress
 
 from botocore.exceptions import ClientError, ConnectionClosedError, ReadTimeoutError
 
+from sandtimer.local.dynamodb.values import Refused
 from tests.simulation.faults import MINUTE, SECOND
-from tests.support.memory_dynamodb.values import Refused
 
 READ_TIMEOUT_MS = 3 * SECOND
 _WRITES = {"PutItem", "UpdateItem", "DeleteItem", "BatchWriteItem"}

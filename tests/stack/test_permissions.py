@@ -10,7 +10,6 @@ import pytest
 
 from sandtimer.api import Api
 from sandtimer.apply.resources import Resources
-from sandtimer.local.embedded import embedded_client
 from sandtimer.push import Outcome
 from sandtimer.queue.consume.offsets import _MAX_RECORDS
 from sandtimer.runtime import Runtime
@@ -23,6 +22,7 @@ from tests.support.emulator import sample_event
 from tests.support.handles import Topic
 from tests.support.iam import granted
 from tests.support.memory_dynamodb import MemoryDynamoDB
+from tests.support.moto_dynamodb import moto_client
 from tests.support.servers import ROOT
 from tests.support.template import KAFKA, Stack
 
@@ -38,7 +38,7 @@ LOGS_ONLY = ["arn:aws:iam::aws:policy/service-role/AWSLambdaBasicExecutionRole"]
 def calls(tmp_path_factory):
     record = tmp_path_factory.mktemp("calls") / "calls.json"
     suites = ["tests/queue", "tests/apply/test_resources.py"]
-    command = [sys.executable, "-m", "pytest", *suites, "-k", "not moto and not dynalite", "-q"]
+    command = [sys.executable, "-m", "pytest", *suites, "-k", "not moto and not dynalite and not sqlite", "-q"]
     command += ["-p", "tests.stack.recorder", "-p", "no:cacheprovider", "--basetemp", record.with_name("tests")]
     environment = os.environ | {"RECORD_CALLS_IN": str(record)}
     done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
@@ -49,7 +49,7 @@ def calls(tmp_path_factory):
 
 def rare_calls():
     """The dispatcher needs the index only once several of a group's batches wait for a retry."""
-    stack = simulated.Stack(embedded_client())
+    stack = simulated.Stack(moto_client())
     stack.sender.answer = lambda delivery: Outcome("down")
     stack.ok("PUT", "/topics/t")
     stack.ok("PUT", "/topics/t/groups/g", {"push": {"url": "https://example.com/hook"}, "backoff": 60})
@@ -87,7 +87,7 @@ def test_a_function_is_granted_exactly_the_calls_that_it_makes(calls, function):
 
 
 def test_the_admin_function_may_only_read_the_kafka_table_as_it_does():
-    dynamodb, operations = embedded_client(), set()
+    dynamodb, operations = moto_client(), set()
     table = Table("KafkaTable", Runtime(), dynamodb, Item)
     table.create_if_missing()
     DynamoStore(table, "sandtimer", "orders", 0).acquire(Runtime().now_ms() + 60_000)

@@ -41,5 +41,5 @@ def test_the_functions_ship_exactly_the_dependencies_that_are_for_lambda():
 
 def test_everything_that_the_tests_run_on_is_pinned():
     pinned = pins("requirements-dev.txt", "layers/core/requirements.txt", "functions/kafka_scheduler/requirements.txt")
-    everything = [*PROJECT["dependencies"], *PROJECT["optional-dependencies"]["local"], *pinned]
+    everything = [*PROJECT["dependencies"], *PROJECT["optional-dependencies"]["local"], "moto[dynamodb]", *pinned]
     assert closure(everything, pinned) == set(pinned)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import partial
 from itertools import takewhile
-from typing import Any, TypeVar
+from typing import Any
 
 from sandtimer.deployment import Deployment, LambdaHandler
 from sandtimer.errors import SandtimerError
@@ -14,11 +14,10 @@ from sandtimer.push import Dispatcher, Senders
 from sandtimer.push.allowed_targets import TargetPolicy
 from sandtimer.push.sqs_wakeups import read_wakeup
 from sandtimer.queue import Queue
-from sandtimer.queue.paging import Listing, Paging
+from sandtimer.queue.paging import every
 from sandtimer.store.groups import Group
 from sandtimer.store.topics import Topic
 
-_T = TypeVar("_T")
 _log = logging.getLogger("sandtimer.background")
 
 _RUN_MS = 48_000
@@ -110,18 +109,10 @@ def dispatcher_handler() -> LambdaHandler:
 
 def _topics_in_random_order(queue: Queue, patterns: Sequence[str], stop_ms: int) -> Iterator[tuple[Topic, list[Group]]]:
     """Until `stop_ms`, each timer topic whose name matches a pattern, with its groups in random order too."""
-    topics = [topic for topic in _all(queue.topics.listing) if topic.kind == "timer"]
+    topics = [topic for topic in every(queue.topics.listing) if topic.kind == "timer"]
     queue.runtime.random.shuffle(topics)
     for topic in takewhile(lambda _: queue.runtime.now_ms() < stop_ms, topics):
         if any(fnmatchcase(topic.name, pattern) for pattern in patterns):
-            groups = list(_all(partial(queue.groups.listing, topic)))
+            groups = list(every(partial(queue.groups.listing, topic)))
             queue.runtime.random.shuffle(groups)
             yield topic, groups
-
-
-def _all(listing: Callable[[Paging], Listing[_T]]) -> Iterator[_T]:
-    page = listing(Paging(1000))
-    yield from page.items
-    while page.next_page:
-        page = listing(Paging(1000, page.next_page))
-        yield from page.items

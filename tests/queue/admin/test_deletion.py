@@ -2,6 +2,7 @@
 
 import pytest
 
+from sandtimer.local.dynamodb.database import Database
 from tests.support.faults import die_at, each_step, first, read_of, scripted, write_to
 from tests.support.furnished import furnish, half_delete
 from tests.support.handles import DAY, HOUR, YEAR, Topic, memory_only, refused, values
@@ -11,6 +12,9 @@ def stored(stack):
     """The keys of all items, but for the notes that a name is free and the heartbeat, which TTL takes."""
     if hasattr(stack.dynamodb, "items"):
         items = stack.dynamodb.items(stack.table_name)
+    elif isinstance(stack.dynamodb, Database):
+        table = stack.dynamodb.tables[stack.table_name]
+        items = [table.get(key).item for key in stack.dynamodb._connection.execute("SELECT pk0, sk0 FROM items0")]
     else:
         items = stack.dynamodb._make_api_call("Scan", {"TableName": stack.table_name})["Items"]
     notes = [item for item in items if item.get("gone", {}).get("BOOL") or item["pk"]["S"] == "heartbeat"]

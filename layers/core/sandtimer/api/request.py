@@ -20,7 +20,7 @@ _LOST_PLUS = re.compile(r"(T[0-9:.]+) ([0-9]{2}:?[0-9]{2})$")
 def read_call(services: Services, route: Route, names: Mapping[str, str], event: Mapping[str, Any]) -> Call:
     labels = {"name": "timer"}
     path = {name: PATH_FIELDS[name].read(_timer_marks(text), labels.get(name, name)) for name, text in names.items()}
-    return Call(services, path, _query(route, event.get("rawQueryString") or ""), route.body.read(_body(event), ""))
+    return Call(services, path, _query(route, event.get("rawQueryString") or ""), route.body.read(read_body(event), ""))
 
 
 def _timer_marks(segment: str) -> str:
@@ -54,7 +54,7 @@ def _query(route: Route, text: str) -> dict[str, Any]:
     return query
 
 
-def _body(event: Mapping[str, Any]) -> Any:
+def read_body(event: Mapping[str, Any]) -> Any:
     text = event.get("body") or ""
     try:
         raw = base64.b64decode(text) if event.get("isBase64Encoded") else text.encode(errors="surrogatepass")

@@ -1,115 +1,102 @@
-"""The stack's functions as objects in this process, and the schedule that EventBridge would keep."""
+"""The stack's functions as objects in this process, with the schedule of EventBridge and the delays of SQS."""
 
 import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from typing import Self
-
-from botocore.exceptions import BotoCoreError, ClientError
+from functools import partial
+from typing import Any, Self
 
 from sandtimer.api import Api
 from sandtimer.api.routes import ROUTES
 from sandtimer.background import housekeep
-from sandtimer.errors import SandtimerError, Unavailable
+from sandtimer.errors import SandtimerError
+from sandtimer.local.activity import LoggingSenders, log_dead_letter
+from sandtimer.local.clock import Clock
 from sandtimer.local.gateway import Handler
-from sandtimer.local.wakeups import LocalWakeups
-from sandtimer.push import Dispatcher, Senders
+from sandtimer.local.restart import resume_pushes
+from sandtimer.local.runtimes import BackgroundRuntime, ConsumeRuntime, RequestRuntime
+from sandtimer.local.storage import Storage
+from sandtimer.local.time_skip import TimeSkipper
+from sandtimer.push import Dispatcher
 from sandtimer.push.allowed_targets import TargetPolicy
+from sandtimer.push.webhook import Webhooks
 from sandtimer.queue import Queue, Wakeup
 from sandtimer.runtime import Runtime
-from sandtimer.store.connection import DynamoDBClient, make_client
-from sandtimer.store.schema import Item
-from sandtimer.store.table import Table
 
-TABLE_NAME = "sandtimer"
-KAFKA_TABLE_NAME = "sandtimer-kafka"
 SCHEDULE_SECONDS = 60.0
+_STOP_SECONDS = 0.5
 _log = logging.getLogger("sandtimer.local")
-
-
-class _StoppableRuntime(Runtime):
-    """Ends long polls and retries when the server stops."""
-
-    def __init__(self) -> None:
-        self.stopped = threading.Event()
-
-    def sleep_ms(self, duration_ms: float) -> None:
-        if self.stopped.wait(max(duration_ms, 0) / 1000):
-            raise Unavailable("the server is stopping: send the request again once it is back")
 
 
 class LocalFunctions:
     """`handlers` answer at once. The housekeeper and the dispatcher run within a `with` block."""
 
-    def __init__(self, dynamodb_endpoint: str | None) -> None:
-        self._runtime = _StoppableRuntime()
-        try:
-            self._client = _connect(dynamodb_endpoint)
-            self._table().create_if_missing()
-            kafka_table = Table(KAFKA_TABLE_NAME, self._runtime, self._client, model=Item)
-            kafka_table.create_if_missing()
-        except (BotoCoreError, ClientError, ValueError) as error:
-            detail = f"cannot use the DynamoDB at {dynamodb_endpoint} ({error}): start it, or give its http:// URL"
-            raise Unavailable(detail) from error
-        self._wakeups = LocalWakeups(self._dispatch)
-        policy = replace(TargetPolicy.from_environment(), allow_loopback=True)
-        self.handlers: dict[str, Handler] = {
-            name: Api(name, self._queue(), policy=policy, kafka_table=kafka_table).handle
+    def __init__(self, storage: Storage, policy: TargetPolicy) -> None:
+        self._storage = storage
+        self.clock = clock = Clock(storage.clock_ahead_ms())
+        background = BackgroundRuntime(clock, parallel=storage.remote)
+        requests = RequestRuntime(clock, parallel=storage.remote)
+        consumes = ConsumeRuntime(clock, parallel=storage.remote)
+        self.handlers = {
+            name: self._handler(name, consumes if name == "consume" else requests, policy)
             for name in {route.function for route in ROUTES}
         }
-        self._dispatcher = Dispatcher(self._queue(), Senders(policy, self._runtime))
-        self._schedule = threading.Thread(target=self._keep_schedule, name="housekeeper", daemon=True)
+        # A receiver refuses a signature whose time is far from its own, so webhooks are dated by the real clock.
+        webhooks = Webhooks(policy, background, target_clock=Runtime())
+        self._dispatcher = Dispatcher(self._queue(background), LoggingSenders(policy, background, webhooks))
+        self._housekeeper = self._queue(background)
+        self.time_skipper = TimeSkipper(
+            clock, self._queue(background), consumes, self._housekeep, storage.note_clock_ahead
+        )
 
     def __enter__(self) -> Self:
-        self._wakeups.start()
-        self._schedule.start()
+        if not self._storage.remote:
+            resume_pushes(self._housekeeper)
+        threading.Thread(target=self.clock.run, name="clock", daemon=True).start()
+        threading.Thread(target=self._keep_schedule, name="housekeeper", daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._runtime.stopped.set()
-        self._wakeups.stop()
-        self._schedule.join()
+        self.clock.stop(_STOP_SECONDS)
 
-    def _table(self) -> Table:
-        return Table(TABLE_NAME, self._runtime, self._client)
+    def send(self, wakeup: Wakeup, delay_seconds: int) -> None:
+        """This object is the functions' `WakeupQueue`."""
+        self.clock.start_later(delay_seconds * 1000, partial(self._dispatch, wakeup))
 
-    def _queue(self) -> Queue:
+    def _queue(self, runtime: Runtime) -> Queue:
         """Each function gets its own, as on Lambda, so that none sees another's caches."""
-        return Queue(self._table(), self._runtime, wakeups=self._wakeups)
+        return Queue(self._storage.queue_table(runtime), runtime, wakeups=self, on_dead_letter=log_dead_letter)
+
+    def _handler(self, name: str, runtime: RequestRuntime, policy: TargetPolicy) -> Handler:
+        api = Api(name, self._queue(runtime), policy=policy, kafka_table=self._storage.kafka_table(runtime))
+
+        def handle(event: dict[str, Any], context: None) -> dict[str, Any]:
+            with runtime.serving(), self._storage.committing_once():
+                return api.handle(event, context)
+
+        return handle
 
     def _dispatch(self, wakeup: Wakeup) -> None:
         with self._logging_failure(f"The dispatcher of {wakeup.topic}/{wakeup.group}"):
             self._dispatcher.run(wakeup)
 
+    def _housekeep(self) -> None:
+        with self._logging_failure("The housekeeper"):
+            housekeep(self._housekeeper)
+            self._storage.remove_expired(self.clock.now_ms())
+
     def _keep_schedule(self) -> None:
-        queue = self._queue()
-        while not self._runtime.stopped.is_set():
-            with self._logging_failure("The housekeeper"):
-                housekeep(queue)
-            self._runtime.stopped.wait(SCHEDULE_SECONDS)
+        while not self.clock.stopped.is_set():
+            with self.clock.busy():
+                self._housekeep()
+            self.clock.stopped.wait(SCHEDULE_SECONDS)
 
     @contextmanager
     def _logging_failure(self, who: str) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            if not self._runtime.stopped.is_set():
+            if not self.clock.stopped.is_set():
                 unexpected = not isinstance(error, SandtimerError)
                 _log.warning("%s failed, and will run again: %s", who, error, exc_info=unexpected)
-
-
-def _connect(endpoint: str | None) -> DynamoDBClient:
-    if endpoint is not None:
-        # A local DynamoDB accepts any signature, so sign with dummy keys and never read the user's real ones.
-        return make_client(
-            endpoint_url=endpoint, region_name="us-east-1", aws_access_key_id="local", aws_secret_access_key="local"
-        )
-    try:
-        from sandtimer.local.embedded import embedded_client
-    except ModuleNotFoundError as error:
-        raise SandtimerError(
-            "the embedded DynamoDB needs the `local` extra: install sandtimer[local], or give --dynamodb-endpoint"
-        ) from error
-    return embedded_client()

@@ -62,11 +62,11 @@ def make_event(request: Request, route_key: str, path: str, query: str, variable
             "time": time.strftime("%d/%b/%Y:%H:%M:%S +0000", time.gmtime(now)),
             "timeEpoch": int(now * 1000),
         },
-        **_body(request),
+        **event_body(request),
     }
 
 
-def _body(request: Request) -> dict[str, Any]:
+def event_body(request: Request) -> dict[str, Any]:
     if not request.body:
         return {"isBase64Encoded": False}
     if request.headers.get("content-type", "").lower().startswith(_TEXT_TYPES):

@@ -1,18 +1,35 @@
-"""Keeps other sites' pages away from a server on loopback, which any page in the user's browser can address."""
+"""Keeps other sites' pages away from a local server, which any page in the user's browser can address."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
-_LOOPBACK_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d{1,5})?")
+from sandtimer.errors import InvalidInput
+
+_LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
+_NAME, _IPV6 = r"[a-z0-9_.-]+", r"[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*"
+_HOST_HEADER = re.compile(rf"(?:({_NAME})|\[({_IPV6})\])(?::[0-9]{{1,5}})?")
 
 
-def refusal(method: str, target: str, headers: Mapping[str, str]) -> str | None:
-    """Why the request must not be served, if so. Header names are in lower case."""
+def checked_names(given: Collection[str]) -> list[str]:
+    """Host names and addresses, as they are compared: in lower case, and with no brackets."""
+    names = [name.strip().lower().strip("[]") for name in ([given] if isinstance(given, str) else given)]
+    for name in names:
+        if not re.fullmatch(f"{_NAME}|{_IPV6}", name):
+            raise InvalidInput(f"{name[:100]!r} is not a host: give one name or address, with no scheme, port or *")
+    return names
+
+
+def refusal(method: str, target: str, headers: Mapping[str, str], names: Collection[str] = ()) -> str | None:
+    """Why the request must not be served, if so. Header names are in lower case. `names` are the server's others."""
     host = headers.get("host", "").lower()
     # A page whose own name was made to resolve to 127.0.0.1 counts as our origin, but still sends that name.
     # Any port will do: a tunnel may have changed it.
-    if not _LOOPBACK_HOST.fullmatch(host):
-        return "this server answers only to the names 127.0.0.1 and localhost: use one of them in the URL"
+    found = _HOST_HEADER.fullmatch(host)
+    if not found or (found[1] or found[2]) not in (*_LOOPBACK_NAMES, *names):
+        return (
+            "this server answers only to the names 127.0.0.1 and localhost, and any given to `sandtimer dev "
+            "--allow-host`: use one of them in the URL"
+        )
     foreign_origin = headers.get("origin", f"http://{host}").lower() != f"http://{host}"
     # Browsers send no Origin with an image or a script. "same-site" covers other ports of this host.
     foreign_site = headers.get("sec-fetch-site", "none") not in ("none", "same-origin")

@@ -1,4 +1,4 @@
-"""An HTTP/1.1 server for this machine only, with a thread for each connection."""
+"""An HTTP/1.1 server, by default for this machine only, with a thread for each connection."""
 
 import json
 import logging
@@ -6,16 +6,19 @@ import re
 import socket
 import socketserver
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
+from ipaddress import ip_address
 from typing import Any, Self
+from urllib.parse import quote
 
 from sandtimer import limits
 from sandtimer.errors import InvalidInput, SandtimerError, TooLarge, Unauthorized
-from sandtimer.local.guard import refusal
+from sandtimer.local.guard import checked_names, refusal
 from sandtimer.runtime import hang_up_probe
 
 HOST = "127.0.0.1"
@@ -50,20 +53,33 @@ def problem(error: SandtimerError) -> Response:
 class LoopbackServer:
     """Binds at once, and serves within a `with` block. `handle` sees only requests that pass the guard."""
 
-    def __init__(self, handle: Callable[[Request], Response], port: int = 0) -> None:
+    def __init__(
+        self, handle: Callable[[Request], Response], port: int = 0, *, host: str = HOST, names: Collection[str] = ()
+    ) -> None:
+        (host,) = checked_names([host])
         try:
-            self._listener = _Listener(handle, port)
+            self._listener = _Listener(handle, host, port)
         except OSError as error:
-            raise SandtimerError(f"cannot listen on port {port} ({error.strerror}): choose another") from error
-        self.url = f"http://{HOST}:{self._listener.server_address[1]}"
+            where = f"port {port}" if host == HOST else f"port {port} of {host}"
+            raise SandtimerError(f"cannot listen on {where} ({error.strerror}): choose another") from error
+        address = ip_address(self._listener.socket.getsockname()[0])
+        self.on_loopback = address.is_loopback
+        if address.is_unspecified:
+            host = HOST if address.version == 4 else "::1"
+        self._listener.names = {*names, host}
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._listener.server_address[1]}"
+
+    def close(self) -> None:
+        """Give up the port. Leaving the `with` block does too."""
+        self._listener.server_close()
 
     def __enter__(self) -> Self:
-        threading.Thread(target=self._listener.serve_forever, args=(0.05,), name="listener", daemon=True).start()
+        threading.Thread(target=self._listener.serve_forever, args=(0.02,), name="listener", daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._listener.shutdown()
-        self._listener.server_close()
+        self.close()
         for connection in list(self._listener.connections):
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
@@ -74,10 +90,12 @@ class _Listener(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 1024
 
-    def __init__(self, handle: Callable[[Request], Response], port: int) -> None:
+    def __init__(self, handle: Callable[[Request], Response], host: str, port: int) -> None:
+        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         self.handle = handle
+        self.names: Collection[str] = ()
         self.connections: set[socket.socket] = set()
-        super().__init__((HOST, port), _Connection)
+        super().__init__((host, port), _Connection)
 
 
 class _Connection(BaseHTTPRequestHandler):
@@ -105,6 +123,7 @@ class _Connection(BaseHTTPRequestHandler):
             self.connection.settimeout(self.timeout)
 
     def serve(self) -> None:
+        self._began = time.monotonic()
         headers = {name.lower(): ",".join(self.headers.get_all(name, [])) for name in self.headers}
         try:
             body = self._read_body(headers)
@@ -113,7 +132,7 @@ class _Connection(BaseHTTPRequestHandler):
             self._send(problem(error))
             self._drain()
             return
-        reason = refusal(self.command, self.path, headers)
+        reason = refusal(self.command, self.path, headers, self.server.names)
         self._send(problem(Unauthorized(reason)) if reason else self._answer(headers, body))
 
     do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = do_TRACE = do_QUERY = serve
@@ -156,6 +175,9 @@ class _Connection(BaseHTTPRequestHandler):
             pass
 
     def _send(self, response: Response) -> None:
+        # A query can hold a user's keys or a token. Escaping keeps a path from writing to the terminal.
+        path = quote(self.path.partition("?")[0][:300], safe="/%:@", encoding="latin-1")
+        _log.info("%s %s %d, %.0f ms", self.command, path, response.status, (time.monotonic() - self._began) * 1000)
         self.send_response(response.status)
         for name, value in response.headers.items():
             self.send_header(name, value)
@@ -172,7 +194,7 @@ class _Connection(BaseHTTPRequestHandler):
         return "sandtimer"
 
     def log_message(self, format: str, *args: Any) -> None:
-        """Stay quiet: a query can hold a user's keys or a token."""
+        """Stay quiet: http.server's own lines show the query."""
 
 
 def _size(text: str, base: int) -> int:

@@ -21,7 +21,7 @@ from sandtimer.store.next_wakeups import Draining, NextWakeup
 
 # While sends are in flight and nothing else is due, the queue is polled this often.
 _POLL_MS = 250
-_TICK_MS = 10
+TICK_MS = 10
 # A lease outlasts the send's timeout by this much, so that there is time to record how it ended.
 _SETTLE_MS = 15_000
 
@@ -58,9 +58,9 @@ class SendLoop:
                 began = self._begin_sends(wait_ms)
                 if not (self._sending or self._inherited):
                     return
-                wait_ms, until_poll = 0, self._runtime.countdown(_TICK_MS if began else _POLL_MS)
+                wait_ms, until_poll = 0, self._runtime.countdown(TICK_MS if began else _POLL_MS)
             if not self._ended:
-                self._runtime.sleep_ms(_TICK_MS)
+                self._runtime.sleep_ms(TICK_MS)
         self.drain(within_ms=_POLL_MS)  # Most sends are quick, and then the next dispatcher need not count them.
 
     def draining(self) -> Draining:
@@ -71,7 +71,7 @@ class SendLoop:
         time_left = self._runtime.countdown(min(within_ms, self._runtime.remaining_ms()))
         while self._sending and time_left() > 0:
             if not self._settle():
-                self._runtime.sleep_ms(_TICK_MS)
+                self._runtime.sleep_ms(TICK_MS)
             elif tell:
                 with suppress(Unavailable):  # The count lapses by itself.
                     tell(self.draining())

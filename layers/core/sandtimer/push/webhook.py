@@ -24,10 +24,16 @@ _LONGEST_RETRY_AFTER_MS = 86_400_000
 
 class Webhooks:
     def __init__(
-        self, policy: TargetPolicy, runtime: Runtime, resolve: Resolve = transport.resolve, post: Post = transport.post
+        self,
+        policy: TargetPolicy,
+        runtime: Runtime,
+        resolve: Resolve = transport.resolve,
+        post: Post = transport.post,
+        target_clock: Runtime | None = None,
     ) -> None:
         self._policy = policy
         self._runtime = runtime
+        self._target_clock = target_clock or runtime  # The two differ only under a test clock.
         self._resolve = resolve
         self._post = post
 
@@ -46,7 +52,7 @@ class Webhooks:
             return Outcome(f"the answer is not HTTP ({type(error).__name__})")
         if 200 <= reply.status < 300:
             return Outcome()
-        return Outcome(f"HTTP {reply.status}", retry_after_ms(reply.retry_after, self._runtime.now_ms()))
+        return Outcome(f"HTTP {reply.status}", retry_after_ms(reply.retry_after, self._target_clock.now_ms()))
 
     def _exchange(self, group: Group, push: Push, delivery: Delivery) -> transport.Reply:
         """What a name resolves to can change at any time, so it is checked for each send, and that address is used."""
@@ -58,7 +64,7 @@ class Webhooks:
         body = body_of(delivery)
         headers = {"Content-Type": "application/json", "User-Agent": "Sandtimer"}
         headers |= {"Sandtimer-Topic": group.topic_name, "Sandtimer-Group": group.name}
-        headers |= _signature_headers(push, delivery.message.id, body, now_ms)
+        headers |= _signature_headers(push, delivery.message.id, body, now_ms, self._target_clock.now_ms())
         failure: OSError = transport.NotConnected(0, "the name has no address")
         for address in addresses:
             if (left_ms := end_ms - self._runtime.now_ms()) <= 0:
@@ -70,8 +76,8 @@ class Webhooks:
         raise failure
 
 
-def _signature_headers(push: Push, id: str, body: bytes, now_ms: int) -> dict[str, str]:
-    timestamp = str(now_ms // 1000)
+def _signature_headers(push: Push, id: str, body: bytes, now_ms: int, dated_ms: int) -> dict[str, str]:
+    timestamp = str(dated_ms // 1000)
     secrets = [push.secret, push.old_secret if now_ms < push.old_secret_until_ms else None]
     keys = [base64.b64decode(secret.removeprefix("whsec_")) for secret in secrets if secret]
     macs = [hmac.digest(key, f"{id}.{timestamp}.".encode() + body, "sha256") for key in keys]

@@ -6,7 +6,7 @@ from sandtimer.queue.admin.stats import Stats
 from sandtimer.queue.admin.topics import TopicAdmin
 from sandtimer.queue.consume.long_poll import DEFAULT_POLL_MS, Consumer
 from sandtimer.queue.consume.settle import Settler
-from sandtimer.queue.context import Context, Count
+from sandtimer.queue.context import Context, Count, OnDeadLetter
 from sandtimer.queue.dead_letters.redrive import DeadLetterAdmin
 from sandtimer.queue.heartbeat import Heartbeat
 from sandtimer.queue.kv import KeyValues
@@ -38,6 +38,7 @@ class Queue:
         *,
         wakeups: WakeupQueue | None = None,
         count: Count = lambda name, value: None,
+        on_dead_letter: OnDeadLetter = lambda group, letter: None,
         poll_ms: int = DEFAULT_POLL_MS,
     ) -> None:
         self.table = table
@@ -45,7 +46,7 @@ class Queue:
         self.count = count
         store = QueueStore(table)
         self.metadata = MetadataCache(store, runtime)
-        self.context = context = Context(store, runtime, self.metadata, count)
+        self.context = context = Context(store, runtime, self.metadata, count, on_dead_letter)
         self.wakeups = WakeupScheduler(context, wakeups)
         writer, reader = Writer(context, self.wakeups), Reader(context)
 

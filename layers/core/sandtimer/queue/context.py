@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from sandtimer.errors import Unavailable
 from sandtimer.queue.metadata_cache import MetadataCache, group_not_found
 from sandtimer.runtime import Runtime
+from sandtimer.store.dead_letters import DeadLetter
 from sandtimer.store.groups import Group
 from sandtimer.store.queue_store import QueueStore
 from sandtimer.store.topics import Topic
@@ -17,6 +18,7 @@ DAY_MS = 86_400_000
 RESERVE_MS = 2000
 
 Count = Callable[[str, float], None]
+OnDeadLetter = Callable[[Group, DeadLetter], None]
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Context:
     runtime: Runtime
     metadata: MetadataCache
     count: Count  # Adds to a metric.
+    on_dead_letter: OnDeadLetter
 
     def tries(self, what: str, limit: int = 60, *, pausing: bool = True) -> Iterator[int]:
         """Drives a loop that reads and then writes on condition, pausing longer after each race that it loses."""

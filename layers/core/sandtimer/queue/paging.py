@@ -1,6 +1,6 @@
 """Cutting a long list into pages, each of bounded size and bounded work."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -25,6 +25,15 @@ class Paging:
 class Listing(Generic[_T]):
     items: list[_T]
     next_page: str | None
+
+
+def every(listing: Callable[[Paging], Listing[_T]]) -> Iterator[_T]:
+    """The items of all the pages."""
+    found = listing(Paging(1000))
+    yield from found.items
+    while found.next_page:
+        found = listing(Paging(1000, found.next_page))
+        yield from found.items
 
 
 def page(

@@ -1,5 +1,6 @@
 """The queue's table, as the parts that the queue works with."""
 
+from sandtimer.store import keys
 from sandtimer.store.claims import Claims
 from sandtimer.store.commits import Commits
 from sandtimer.store.dead_letters import DeadLetters
@@ -23,6 +24,7 @@ from sandtimer.store.watermarks import Watermarks
 
 class QueueStore:
     def __init__(self, table: Table) -> None:
+        self._table = table
         self.topics = Topics(table)
         self.groups = Groups(table)
         self.log = Log(table)
@@ -41,3 +43,9 @@ class QueueStore:
         self.next_wakeups = NextWakeups(table)
         self.heartbeats = Heartbeats(table)
         self.garbage = GarbageList(table)
+
+    def next_chore_ms(self) -> int | None:
+        """When the housekeeper next has a wake-up to send, a recurring timer to continue or garbage to remove."""
+        lists = (*keys.due_index("alarms"), *keys.due_index("series"), keys.TRASH)
+        firsts = (next(self._table.due(due_pk, page_size=1), None) for due_pk in lists)
+        return min((int(first.due_ms) for first in firsts if first), default=None)

@@ -49,6 +49,10 @@ class Slot(NamedTuple):
         """For a slot that has become visible: its lease ran out, so it may have killed its consumer."""
         return self.still_suspect if self.state is State.RELEASED else self.reason is None and self.attempt > 0
 
+    def leased_at(self, now_ms: int) -> bool:
+        """A consumer holds it: it has been handed out, and neither handed back nor kept past its lease."""
+        return self.state is State.OPEN and self.reason is None and self.attempt > 0 and self.visible_ms > now_ms
+
     def leased_again(self, visible_ms: int) -> "Slot":
         released = self.state is State.RELEASED
         attempt, releases = self.attempt + (not released), self.releases + released

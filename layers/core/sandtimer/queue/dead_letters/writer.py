@@ -43,6 +43,8 @@ class DeadLetterWriter:
             letters = [_letter(bodies[slot.id], slot, claim, runtime.now_ms()) for slot in stored]
             runtime.map(lambda letter: self._store.dead_letters.put(group, letter), letters)
             self._context.count("DeadLetters", len(letters))
+            for letter in letters:
+                self._context.on_dead_letter(group, letter)
             if len(letters) < len(some):
                 self._context.count("MessagesExpired", len(some) - len(letters))
 

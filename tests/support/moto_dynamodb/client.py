@@ -11,15 +11,15 @@ from moto.dynamodb.models import DynamoDBBackend
 from moto.dynamodb.models.dynamo_type import Item
 from moto.dynamodb.responses import DynamoHandler
 
-from sandtimer.local.sorted_table import SortedBackend
 from sandtimer.store.connection import DynamoDBClient
+from tests.support.moto_dynamodb.sorted_table import SortedBackend
 
 _WRITE_BATCH = 25
 
 
-def embedded_client() -> DynamoDBClient:
+def moto_client() -> DynamoDBClient:
     """A client of a new, empty DynamoDB that lives as long as the client does."""
-    return _EmbeddedDynamoDB()
+    return _MotoDynamoDB()
 
 
 class _Handler(DynamoHandler):
@@ -39,7 +39,7 @@ class _Handler(DynamoHandler):
         return super().batch_write_item()
 
 
-class _EmbeddedDynamoDB:
+class _MotoDynamoDB:
     """Hands parameters straight to moto. Signing, encoding and parsing would cost several times the work itself."""
 
     def __init__(self) -> None:

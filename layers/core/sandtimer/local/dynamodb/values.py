@@ -1,8 +1,12 @@
 """DynamoDB's attribute values: which are valid, how large they are, and how they compare."""
 
 from decimal import Context, Decimal, InvalidOperation
+from typing import Any
 
 from botocore.exceptions import ClientError
+
+Value = dict[str, Any]  # Such as {"S": "text"}.
+Attributes = dict[str, Value]
 
 _EXACT = Context(prec=400)
 _MAX_DEPTH = 32
@@ -12,24 +16,24 @@ SETS = ("SS", "NS", "BS")
 class Refused(Exception):
     """An error answer, before it is tied to an operation."""
 
-    def __init__(self, message, code="ValidationException", **fields):
+    def __init__(self, message: str, code: str = "ValidationException", **fields: Any) -> None:
         super().__init__(message)
         self.code, self.fields = code, fields
 
-    def as_client_error(self, operation, status=400):
+    def as_client_error(self, operation: str, status: int = 400) -> ClientError:
         error = {"Code": self.code, "Message": str(self)}
         return ClientError({"Error": error, "ResponseMetadata": {"HTTPStatusCode": status}, **self.fields}, operation)
 
 
-def number(text):
+def number(text: str) -> int | Decimal:
     return int(text) if text.isdigit() else Decimal(text)
 
 
-def add(left, right, sign=1):
+def add(left: Value, right: Value, sign: int = 1) -> Value:
     return {"N": _stored_number(str(_EXACT.fma(Decimal(right["N"]), sign, Decimal(left["N"]))))}
 
 
-def _stored_number(text):
+def _stored_number(text: str) -> str:
     """The one spelling in which DynamoDB returns a number."""
     if text.isdigit() and len(text) <= 38 and text[0] != "0":
         return text
@@ -44,14 +48,14 @@ def _stored_number(text):
     return format(value, "f") if value else "0"
 
 
-def text_bytes(text):
+def text_bytes(text: str) -> int:
     try:
         return len(text) if text.isascii() else len(text.encode())
     except UnicodeEncodeError:
         raise Refused("text must be valid UTF-8") from None
 
 
-def stored(value, depth=0):
+def stored(value: Value, depth: int = 0) -> tuple[Value, int]:
     """A checked copy of a value, as DynamoDB would return it, and its size in bytes."""
     if len(value) != 1:
         raise Refused("an attribute value must have exactly one type")
@@ -78,12 +82,12 @@ def stored(value, depth=0):
         members = [stored(member, depth + 1) for member in content]
         return {"L": [member for member, _ in members]}, 3 + sum(size + 1 for _, size in members)
     if kind == "M":
-        members, size = stored_item(content, depth + 1)
-        return {"M": members}, 3 + size + len(members)
+        named, size = stored_item(content, depth + 1)
+        return {"M": named}, 3 + size + len(named)
     raise Refused(f"{value!r:.80} is not an attribute value")
 
 
-def stored_item(item, depth=0):
+def stored_item(item: Attributes, depth: int = 0) -> tuple[Attributes, int]:
     copy, total = {}, 0
     for name, value in item.items():
         if not name:
@@ -93,7 +97,7 @@ def stored_item(item, depth=0):
     return copy, total
 
 
-def ordinal(value):
+def ordinal(value: Value) -> Any:
     """What a scalar sorts by, or None. Python orders text by code point, which is also the order of its UTF-8."""
     if "S" in value:
         return value["S"]

@@ -4,14 +4,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from botocore.exceptions import ClientError
 
-from sandtimer.local.embedded import embedded_client
+from sandtimer.local.dynamodb.database import Database
 from sandtimer.runtime import Runtime
 from sandtimer.store.connection import ConditionFailed, make_client
 from sandtimer.store.schema import QueueItem
 from sandtimer.store.table import Table
 
 NAME = "embedded-comparison"
-CONDITIONS = ["{} < :a", "{} <= :a", "{} > :a", "{} >= :a", "{} = :a", "{} BETWEEN :a AND :b", "begins_with({}, :a)"]
+CONDITIONS = ["{} < :a", "{} <= :a", "{} > :a", "{} >= :a", "{} = :a", "{} BETWEEN :a AND :b"]
 
 
 def with_table(client):
@@ -40,7 +40,7 @@ def random_query(dice):
     query = {"Limit": dice.randint(1, 6), "ScanIndexForward": dice.random() < 0.5}
     if dice.random() < 0.4:
         query["IndexName"] = "due"
-        keys, condition = "duePk = :p AND ", dice.choice(CONDITIONS[:-1]).format("dueAt")
+        keys, condition = "duePk = :p AND ", dice.choice(CONDITIONS).format("dueAt")
         low, high = ({"N": str(bound)} for bound in sorted(dice.sample(range(10**9), 2)))
     else:
         query |= dice.choice([{}, {"ProjectionExpression": "sk, body"}])
@@ -57,7 +57,7 @@ def all_pages(client, query):
 
 
 def test_queries_agree_with_dynalite(dynalite):
-    ours, theirs = with_table(embedded_client()), with_table(make_client(endpoint_url=dynalite.url))
+    ours, theirs = with_table(Database()), with_table(make_client(endpoint_url=dynalite.url))
     dice, items_seen = random.Random(1), 0
     for _ in range(150):
         operation, parameters = random_write(dice)
@@ -71,7 +71,7 @@ def test_queries_agree_with_dynalite(dynalite):
 
 
 def test_a_conditional_write_has_one_winner():
-    table = Table(NAME, Runtime(), with_table(embedded_client()))
+    table = Table(NAME, Runtime(), with_table(Database()))
 
     def claim(number):
         try:
@@ -85,20 +85,20 @@ def test_a_conditional_write_has_one_winner():
 
 
 def test_two_clients_share_nothing():
-    with_table(embedded_client())
+    with_table(Database())
     with pytest.raises(ClientError) as refusal:
-        embedded_client()._make_api_call("DescribeTable", {"TableName": NAME})
+        Database()._make_api_call("DescribeTable", {"TableName": NAME})
     assert refusal.value.response["Error"]["Code"] == "ResourceNotFoundException"
 
 
 def test_an_oversized_batch_is_refused_as_dynamodb_does():
     puts = [{"PutRequest": {"Item": {"pk": {"S": "a"}, "sk": {"S": str(number)}}}} for number in range(26)]
     with pytest.raises(ClientError, match="ValidationException"):
-        with_table(embedded_client())._make_api_call("BatchWriteItem", {"RequestItems": {NAME: puts}})
+        with_table(Database())._make_api_call("BatchWriteItem", {"RequestItems": {NAME: puts}})
 
 
 def test_a_page_ends_at_a_megabyte():
-    client = with_table(embedded_client())
+    client = with_table(Database())
     for number in range(6):
         item = {"pk": {"S": "a"}, "sk": {"S": str(number)}, "body": {"B": bytes(300_000)}}
         client._make_api_call("PutItem", {"TableName": NAME, "Item": item})

@@ -5,9 +5,18 @@ A compiled function takes a scope: the item, the request's attribute names and t
 
 import operator
 import re
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any, NoReturn, TypeVar
 
-from tests.support.memory_dynamodb.values import SETS, Refused, add, ordinal
+from sandtimer.local.dynamodb.values import SETS, Attributes, Refused, Value, add, ordinal
+
+_T = TypeVar("_T")
+Names = dict[str, str]
+Path = tuple[Any, ...]  # Attribute names, and positions in lists.
+Compiled = Callable[[Attributes, Names, Attributes], Any]
+Action = tuple[str, Path, Compiled | None]  # verb, path, operand
+KeyTerm = tuple[str, str, list[str]]  # name, comparison, value placeholders
 
 _TOKEN = re.compile(r"[#:]?\w+|<>|<=|>=|\S")
 _PLACEHOLDER = re.compile(r"[#:]\w+")
@@ -15,47 +24,45 @@ _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator
 
 
 @cache
-def placeholders(text):
+def placeholders(text: str) -> frozenset[str]:
     if not text or len(text.encode()) > 4096:
         raise Refused("an expression must have 1 to 4096 bytes")
     return frozenset(_PLACEHOLDER.findall(text))
 
 
 @cache
-def condition(text):
+def condition(text: str) -> Compiled:
     parser = _Parser(text)
     return parser.finish(parser.disjunction())
 
 
 @cache
-def update(text):
-    """The actions, as (verb, path, operand)."""
+def update(text: str) -> list[Action]:
     parser, actions, verbs = _Parser(text), [], {"SET", "REMOVE", "ADD", "DELETE"}
     while (verb := parser.peek().upper()) in verbs:
         verbs.remove(parser.take().upper())
-        actions += parser.listed(lambda verb=verb: parser.action(verb))
+        actions += parser.listed(partial(parser.action, verb))
     return parser.finish(actions)
 
 
 @cache
-def key_condition(text):
-    """The terms, as (name, comparison, value placeholders)."""
+def key_condition(text: str) -> list[KeyTerm]:
     parser = _Parser(text)
     return parser.finish(parser.key_terms())
 
 
 @cache
-def projection(text):
+def projection(text: str) -> list[Path]:
     parser = _Parser(text)
     return parser.finish(parser.listed(parser.path))
 
 
-def resolve(path, names):
+def resolve(path: Path, names: Names) -> Path:
     return tuple(names.get(step, step) for step in path)
 
 
-def look_up(item, path):
-    value = {"M": item}
+def look_up(item: Attributes, path: Path) -> Any:
+    value: Any = {"M": item}
     for step in path:
         if isinstance(step, int):
             members = value.get("L", ())
@@ -67,7 +74,7 @@ def look_up(item, path):
     return value
 
 
-def _compare(comparison, left, right):
+def _compare(comparison: str, left: Value | None, right: Value | None) -> bool:
     if left is None or right is None or left.keys() != right.keys():
         return comparison == "<>"
     if comparison in _ORDERS:
@@ -75,18 +82,19 @@ def _compare(comparison, left, right):
     return (left == right) == (comparison == "=")
 
 
-def _between(value, low, high):
+def _between(value: Value | None, low: Value | None, high: Value | None) -> bool:
     if _compare(">", low, high):
         raise Refused("BETWEEN needs its lower bound first")
     return _compare(">=", value, low) and _compare("<=", value, high)
 
 
-def _begins_with(value, prefix):
-    comparable = value and prefix and value.keys() == prefix.keys() and value.keys() <= {"S", "B"}
-    return bool(comparable) and ordinal(value).startswith(ordinal(prefix))
+def _begins_with(value: Value | None, prefix: Value | None) -> bool:
+    if value is None or prefix is None:
+        return False
+    return value.keys() == prefix.keys() and value.keys() <= {"S", "B"} and ordinal(value).startswith(ordinal(prefix))
 
 
-def _contains(value, part):
+def _contains(value: Value | None, part: Value | None) -> bool:
     if value is None or part is None:
         return False
     ((kind, content),) = value.items()
@@ -95,82 +103,83 @@ def _contains(value, part):
     return kind in ("S", "B", *SETS) and kind[0] in part and part[kind[0]] in content
 
 
-def _size(value):
+def _size(value: Value | None) -> Value | None:
     if value is None or value.keys() & {"N", "BOOL", "NULL"}:
         return None
     return {"N": str(len(next(iter(value.values()))))}
 
 
-def _typed(kind, *operands):
-    if any(operand is None or kind not in operand for operand in operands):
+def _typed(kind: str, operand: Value | None) -> Value:
+    if operand is None or kind not in operand:
         raise Refused("an operand of the update is missing from the item, or has the wrong type")
-    return operands
+    return operand
 
 
-_TESTS = {
+_TESTS: dict[str, Callable[..., bool]] = {
     "attribute_exists": lambda value: value is not None,
     "attribute_not_exists": lambda value: value is None,
     "attribute_type": lambda value, kind: value is not None and kind["S"] in value,
     "begins_with": _begins_with,
     "contains": _contains,
 }
-_OPERANDS = {
+_OPERANDS: dict[str, Callable[..., Value | None]] = {
     "size": _size,
     "if_not_exists": lambda value, default: default if value is None else value,
-    "list_append": lambda *lists: {"L": [member for each in _typed("L", *lists) for member in each["L"]]},
+    "list_append": lambda *lists: {"L": [member for each in lists for member in _typed("L", each)["L"]]},
 }
 
 
-def _applied(function, *operands):
+def _applied(function: Callable[..., Any], *operands: Compiled) -> Compiled:
     return lambda *scope: function(*[operand(*scope) for operand in operands])
 
 
 class _Parser:
-    def __init__(self, text):
-        self.text, self.tokens, self.position = text, [*_TOKEN.findall(text), "", ""], 0
-        self.last_group = None
+    def __init__(self, text: str) -> None:
+        self.text, self.position = text, 0
+        self.tokens: list[str] = [*_TOKEN.findall(text), "", ""]
+        self.last_group: tuple[int, int] | None = None
 
-    def peek(self):
+    def peek(self) -> str:
         return self.tokens[self.position]
 
-    def take(self):
+    def take(self) -> str:
         if not self.peek():
             self.fail()
         self.position += 1
         return self.tokens[self.position - 1]
 
-    def accept(self, word):
-        return self.peek().upper() == word and self.take()
+    def accept(self, word: str) -> bool:
+        return self.peek().upper() == word and bool(self.take())
 
-    def expect(self, word):
+    def expect(self, word: str) -> bool:
         return self.accept(word) or self.fail()
 
-    def fail(self):
+    def fail(self) -> NoReturn:
         raise Refused(f"syntax error at {self.peek()!r} in {self.text!r}")
 
-    def finish(self, result):
+    def finish(self, result: _T) -> _T:
         return self.fail() if self.peek() else result
 
-    def listed(self, parse, separator=","):
+    def listed(self, parse: Callable[[], _T], separator: str = ",") -> list[_T]:
         results = [parse()]
         while self.accept(separator):
             results.append(parse())
         return results
 
-    def arguments(self):
+    def arguments(self) -> list[Compiled]:
         self.expect("(")
         operands = self.listed(self.operand)
         self.expect(")")
         return operands
 
-    def name(self):
+    def name(self) -> str:
         return self.take() if re.fullmatch(r"#\w+|[A-Za-z]\w*", self.peek()) else self.fail()
 
-    def value(self):
+    def value(self) -> str:
         return self.take() if self.peek().startswith(":") else self.fail()
 
-    def path(self):
-        steps = [self.name()]
+    def path(self) -> Path:
+        steps: list[str | int] = [self.name()]
         while self.peek() in (".", "["):
             if self.take() == ".":
                 steps.append(self.name())
@@ -179,7 +188,7 @@ class _Parser:
                 self.expect("]")
         return tuple(steps)
 
-    def operand(self):
+    def operand(self) -> Compiled:
         if self.peek().startswith(":"):
             placeholder = self.take()
             return lambda item, names, values: values[placeholder]
@@ -187,19 +196,19 @@ class _Parser:
             return _applied(_OPERANDS[self.take()], *self.arguments())
         path = self.path()
         if len(path) == 1:
-            (step,) = path
+            step: str = path[0]
             return lambda item, names, values: item.get(names.get(step, step))
         return lambda item, names, values: look_up(item, resolve(path, names))
 
-    def disjunction(self):
+    def disjunction(self) -> Compiled:
         terms = self.listed(self.conjunction, "OR")
         return terms[0] if len(terms) == 1 else lambda *scope: any(term(*scope) for term in terms)
 
-    def conjunction(self):
+    def conjunction(self) -> Compiled:
         terms = self.listed(self.test, "AND")
         return terms[0] if len(terms) == 1 else lambda *scope: all(term(*scope) for term in terms)
 
-    def test(self):
+    def test(self) -> Compiled:
         if self.accept("NOT"):
             return _applied(operator.not_, self.test())
         if self.accept("("):
@@ -222,7 +231,7 @@ class _Parser:
         right = self.operand()
         return lambda *scope: _compare(comparison, left(*scope), right(*scope))
 
-    def action(self, verb):
+    def action(self, verb: str) -> Action:
         path = self.path()
         if verb == "REMOVE":
             return verb, path, None
@@ -232,13 +241,15 @@ class _Parser:
         operand = self.operand()
         if self.peek() in ("+", "-"):
             sign = 1 if self.take() == "+" else -1
-            operand = _applied(lambda *both: add(*_typed("N", *both), sign), operand, self.operand())
+            operand = _applied(
+                lambda one, other: add(_typed("N", one), _typed("N", other), sign), operand, self.operand()
+            )
         return verb, path, operand
 
-    def key_terms(self):
+    def key_terms(self) -> list[KeyTerm]:
         return [term for terms in self.listed(self.key_term, "AND") for term in terms]
 
-    def key_term(self):
+    def key_term(self) -> list[KeyTerm]:
         if self.accept("("):
             terms, _ = self.key_terms(), self.expect(")")
             return terms
