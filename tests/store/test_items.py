@@ -6,12 +6,16 @@ import string
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pynamodb.attributes import BinaryAttribute, BooleanAttribute, JSONAttribute, NumberAttribute, UnicodeAttribute
+from pynamodb.exceptions import AttributeNullError
+from pynamodb.models import Model
 
 from sandtimer import limits, sandflake
 from sandtimer.store.claims import Claim
 from sandtimer.store.kv import Entry
 from sandtimer.store.message import Payload
 from sandtimer.store.queue_store import QueueStore
+from sandtimer.store.schema import Item
 from sandtimer.store.slots import Slot
 from sandtimer.store.table import Table
 from sandtimer.store.topics import Topic
@@ -69,3 +73,23 @@ def test_the_fullest_claim_record_fits_in_an_item(alphabet):
     )
     store.claims.append(GROUP, Claim(0, -1, ""), Claim(0, 0, sandflake.MAX, slots=slots))
     assert store.claims.head(GROUP, 0).slots == slots
+
+
+def models(model=Item):
+    return [model, *(each for subclass in model.__subclasses__() for each in models(subclass))]
+
+
+@pytest.mark.parametrize("model", models(), ids=lambda model: model.__name__)
+def test_an_item_is_written_and_read_as_pynamodb_itself_would(model):
+    samples = {UnicodeAttribute: "é", NumberAttribute: 0, BooleanAttribute: False, BinaryAttribute: b"\xff"}
+    samples[JSONAttribute] = {"a": [1]}
+    attributes = model.get_attributes()
+    assert not any(each.default or each.default_for_new for each in attributes.values())
+    full = {name: samples[type(each)] for name, each in attributes.items()}
+    for values in (full, {name: None if attributes[name].null else value for name, value in full.items()}):
+        stored = model(**values).serialize()
+        assert stored == Model.serialize(model(**values))
+        read = model.from_raw_data(stored | {"of a later release": {"S": "x"}})
+        assert {name: getattr(read, name) for name in attributes} == values
+    with pytest.raises(AttributeNullError):
+        model(**full | {"sk": None}).serialize()

@@ -183,9 +183,7 @@ class Claims:
 
     def _update(self, group: Group, claim: Claim, actions: Sequence[Action], condition: Condition) -> bool:
         try:
-            self._table.update(
-                ClaimItem, keys.claims(group.uid, claim.partition), _sk(claim.number), actions, condition
-            )
+            self._table.change(keys.claims(group.uid, claim.partition), _sk(claim.number), actions, condition)
         except ConditionFailed:
             return False
         return True

@@ -44,7 +44,7 @@ class DedupePointers:
         with suppress(ConditionFailed):  # The key has run out and now stands for another message.
             unchanged = DedupeItem.token == pointer.token
             actions = [DedupeItem.verified.set(True), DedupeItem.address.set(pointer.address)]
-            self._table.update(DedupeItem, *_key(topic, dedupe_key), actions, unchanged)
+            self._table.change(*_key(topic, dedupe_key), actions, unchanged)
 
 
 def _key(topic: Topic, dedupe_key: str) -> Key:

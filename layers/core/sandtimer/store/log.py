@@ -75,7 +75,7 @@ class Log:
     def mark_verified(self, topic: Topic, address: Address) -> None:
         with suppress(ConditionFailed):  # It has been cancelled meanwhile, and must not come back as a bare key.
             pk = keys.log(topic.uid, address.partition)
-            self._table.update(LogItem, pk, address.id, [LogItem.unverified.remove()], LogItem.pk.exists())
+            self._table.change(pk, address.id, [LogItem.unverified.remove()], LogItem.pk.exists())
 
     def put_pointers(self, topic: Topic, pointers: Iterable[tuple[str, Address]], now_ms: int) -> None:
         self._table.put_many(

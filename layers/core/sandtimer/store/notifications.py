@@ -29,4 +29,4 @@ class NotificationCounters:
         """A retry may count twice, which does no harm."""
         for some in chunked(partitions, _COUNTERS_AT_ONCE):
             actions = [Path([f"p{partition}"]).add(1) for partition in some]
-            self._table.update(QueueItem, keys.notifications(topic.uid), "bell", actions)
+            self._table.change(keys.notifications(topic.uid), "bell", actions)

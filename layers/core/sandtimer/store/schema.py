@@ -1,8 +1,10 @@
 """The two tables' keys, index and TTL. Every kind of item is a subclass of one of these models."""
 
-from typing import Any
+from functools import cache
+from typing import Any, Self
 
-from pynamodb.attributes import NumberAttribute, UnicodeAttribute
+from pynamodb.attributes import Attribute, NumberAttribute, UnicodeAttribute
+from pynamodb.exceptions import AttributeNullError
 from pynamodb.indexes import GlobalSecondaryIndex, KeysOnlyProjection
 from pynamodb.models import Model
 
@@ -17,12 +19,47 @@ FORMAT = 2
 
 
 class Item(Model):
-    """An item of either table. The Kafka table has just this shape."""
+    """An item of either table. The Kafka table has just this shape.
+
+    No attribute may have a default or be nested. pynamodb looks for both in every attribute of every item, which was
+    most of the CPU time of a large batch, so the three methods here replace its own.
+    """
 
     pk = UnicodeAttribute(hash_key=True)
     sk = UnicodeAttribute(range_key=True)
     # Unix seconds. DynamoDB removes an item days after this time, so whoever reads one checks its expiry.
     ttl = NumberAttribute(null=True)
+
+    def __init__(self, pk: str | None = None, sk: str | None = None, **attributes: Any) -> None:
+        self.attribute_values = {"pk": pk, "sk": sk, **attributes}
+
+    def serialize(self, null_check: bool = True) -> dict[str, dict[str, Any]]:
+        attributes, stored = self.get_attributes(), {}
+        for name, value in self.attribute_values.items():
+            attribute = attributes[name]
+            if value is not None:
+                stored[attribute.attr_name] = {attribute.attr_type: attribute.serialize(value)}
+        if null_check and (missing := _required(type(self)) - stored.keys()):
+            raise AttributeNullError(min(missing))
+        return stored
+
+    @classmethod
+    def from_raw_data(cls, data: dict[str, Any]) -> Self:
+        known, values = _by_stored_name(cls), {}
+        for stored_name in data.keys() & known.keys():
+            name, attribute = known[stored_name]
+            values[name] = attribute.deserialize(attribute.get_value(data[stored_name]))
+        return cls(**values)
+
+
+@cache
+def _by_stored_name(model: type[Item]) -> dict[str, tuple[str, Attribute[Any]]]:
+    return {attribute.attr_name: (name, attribute) for name, attribute in model.get_attributes().items()}
+
+
+@cache
+def _required(model: type[Item]) -> set[str]:
+    return {attribute.attr_name for attribute in model.get_attributes().values() if not attribute.null}
 
 
 class DueIndex(GlobalSecondaryIndex["QueueItem"]):  # type: ignore[no-untyped-call]

@@ -8,7 +8,7 @@ from botocore.exceptions import ClientError
 from pynamodb.attributes import UnicodeAttribute
 from pynamodb.connection.base import MetaTable
 from pynamodb.expressions.condition import Condition
-from pynamodb.expressions.update import Action
+from pynamodb.expressions.update import Action, Update
 
 from sandtimer.chunks import chunked
 from sandtimer.errors import Unavailable
@@ -86,12 +86,17 @@ class Table:
         return [item for item in page.items if item.sk in wanted] + [*self.get_many(model, each, attributes).values()]
 
     def put(self, item: Item, condition: Condition | None = None) -> None:
-        self._connection.put_item(self.name, item.pk, item.sk, attributes=item.serialize(), condition=condition)
+        self._write_one("PutItem", {"Item": item.serialize()}, ConditionExpression=condition)
+
+    def change(self, pk: str, sk: str, actions: Sequence[Action], condition: Condition | None = None) -> None:
+        """Change an item, creating it unless the condition forbids that."""
+        request = {"Key": _raw_key(pk, sk)}
+        self._write_one("UpdateItem", request, ConditionExpression=condition, UpdateExpression=Update(*actions))
 
     def update(
         self, model: type[_I], pk: str, sk: str, actions: Sequence[Action], condition: Condition | None = None
     ) -> _I:
-        """Change an item, creating it unless the condition forbids that, and return it as it then is."""
+        """As `change`, and return the item as it then is."""
         answer = self._connection.update_item(
             self.name, pk, sk, actions=actions, condition=condition, return_values="ALL_NEW"
         )
@@ -206,6 +211,17 @@ class Table:
             yield from map(QueueItem.from_raw_data, answer["Items"])
             if not (start := answer.get("LastEvaluatedKey")):
                 return
+
+    def _write_one(self, operation: str, request: dict[str, Any], **expressions: Condition | Update | None) -> None:
+        """pynamodb's own calls look the keys' types up and copy the item, which a large batch would feel."""
+        names: dict[str, str] = {}
+        values: dict[str, Any] = {}
+        request |= {name: each.serialize(names, values) for name, each in expressions.items() if each is not None}
+        if names:
+            request["ExpressionAttributeNames"] = {placeholder: name for name, placeholder in names.items()}
+        if values:
+            request["ExpressionAttributeValues"] = values
+        self._connection.dispatch(operation, {"TableName": self.name, **request})
 
     def _get_batch(self, keys: Sequence[Key], options: dict[str, Any]) -> list[dict[str, Any]]:
         found: list[dict[str, Any]] = []

@@ -43,7 +43,7 @@ class Tombstones:
         pk = keys.tombstones(topic.uid, partition)
         pending = TombstoneItem.verdict == Verdict.PENDING.value
         try:
-            self._table.update(TombstoneItem, pk, id, [TombstoneItem.verdict.set(verdict.value)], pending)
+            self._table.change(pk, id, [TombstoneItem.verdict.set(verdict.value)], pending)
         except ConditionFailed:
             return self._read(pk, id)
         return verdict
@@ -52,9 +52,7 @@ class Tombstones:
         """Someone has cancelled by its id a message that its timer may have withdrawn already."""
         with suppress(ConditionFailed):
             pk = keys.tombstones(topic.uid, partition)
-            self._table.update(
-                TombstoneItem, pk, id, [TombstoneItem.withdrawn.remove()], TombstoneItem.withdrawn.exists()
-            )
+            self._table.change(pk, id, [TombstoneItem.withdrawn.remove()], TombstoneItem.withdrawn.exists())
 
     def cancelled_by_id(self, topic: Topic, places: Iterable[tuple[int, str]]) -> set[str]:
         found = self._table.get_many(TombstoneItem, [(keys.tombstones(topic.uid, each), id) for each, id in places])

@@ -54,12 +54,12 @@ class Watermarks:
 
     def watch(self, topic: Topic, partition: int) -> None:
         token = self._table.runtime.token()
-        self._table.update(WatermarkItem, *_key(topic, partition), [WatermarkItem.watch.set(token)])
+        self._table.change(*_key(topic, partition), [WatermarkItem.watch.set(token)])
 
     def unwatch(self, topic: Topic, partition: int, watch: str) -> None:
         with suppress(ConditionFailed):  # Another consumer has begun to watch since we notified.
             unchanged = WatermarkItem.watch == watch
-            self._table.update(WatermarkItem, *_key(topic, partition), [WatermarkItem.watch.remove()], unchanged)
+            self._table.change(*_key(topic, partition), [WatermarkItem.watch.remove()], unchanged)
 
     def close(self, topic: Topic) -> None:
         closed = (WatermarkItem(*_key(topic, partition), closed=True) for partition in range(topic.partitions))

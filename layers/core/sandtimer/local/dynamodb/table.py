@@ -5,7 +5,7 @@ from collections.abc import Generator
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from sandtimer.local.dynamodb.values import Attributes, Refused, Value, ordinal, stored, stored_item
+from sandtimer.local.dynamodb.values import Attributes, Refused, Value, ordinal, stored, stored_item, text_bytes
 
 ITEM_BYTES = 400 * 1024
 _KEY_BYTES = (2048, 1024)
@@ -40,9 +40,10 @@ class Order:
         """The ordinal of one part of a key, once it is known to be fit for that."""
         if self.types[position] not in value:
             raise Refused(f"the key attribute {self.names[position]} must be of type {self.types[position]}")
-        if not 0 < stored(value)[1] <= _KEY_BYTES[position]:
+        text = value.get("S")
+        if not 0 < (text_bytes(text) if isinstance(text, str) else stored(value)[1]) <= _KEY_BYTES[position]:
             raise Refused(f"the key attribute {self.names[position]} must have 1 to {_KEY_BYTES[position]} bytes")
-        return ordinal(value)
+        return text or ordinal(value)
 
     def checked_key(self, item: Attributes) -> Key | None:
         """None if the item lacks a part of this key."""

@@ -50,7 +50,7 @@ def _stored_number(text: str) -> str:
 
 def text_bytes(text: str) -> int:
     try:
-        return len(text) if text.isascii() else len(text.encode())
+        return len(text.encode())
     except UnicodeEncodeError:
         raise Refused("text must be valid UTF-8") from None
 
@@ -61,7 +61,7 @@ def stored(value: Value, depth: int = 0) -> tuple[Value, int]:
         raise Refused("an attribute value must have exactly one type")
     ((kind, content),) = value.items()
     if kind == "S" and isinstance(content, str):
-        return {"S": content}, text_bytes(content)
+        return {"S": content}, len(content) if content.isascii() else text_bytes(content)
     if kind == "N" and isinstance(content, str):
         text = _stored_number(content)
         return {"N": text}, (len(text.replace(".", "").strip("-0")) + 1) // 2 + 1
@@ -93,7 +93,7 @@ def stored_item(item: Attributes, depth: int = 0) -> tuple[Attributes, int]:
         if not name:
             raise Refused("an attribute name may not be empty")
         copy[name], size = stored(value, depth)
-        total += size + text_bytes(name)
+        total += size + (len(name) if name.isascii() else text_bytes(name))
     return copy, total
 
 
