@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from sandtimer import Client
 from tests.support.servers import ROOT, require
 
 
@@ -30,8 +31,8 @@ def test_retries_end_in_a_dead_letter(server):
     ]
 
 
-def test_a_consumer_in_curl(server, client):
+def test_a_consumer_in_curl(server):
     require("curl", to="run the shell example")
     answers = run(server, "sh", "examples/consumer.sh")
     assert [json.loads(answer)["messages"][0]["value"] for answer in answers] == ["hello", "a second later"]
-    assert client.get_group("greetings", "shell").in_flight == 0
+    assert Client(server.url).get_group("greetings", "shell").in_flight == 0

@@ -3,24 +3,30 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from sandtimer import Client, InvalidInput, NotFound
+from sandtimer import InvalidInput, NotFound
 from tests.support.client import wait_until
 
 
-def test_produces_that_wait_on_one_request_share_the_next(gateway, topic):
-    client, release = Client(gateway.url), threading.Event()
+def waiting(client):
+    return sum(len(getattr(queue, "waiting", queue)) for queue in list(client._batcher._queues.values()))
+
+
+def test_produces_that_wait_on_one_request_share_the_next(connect, gateway, topic):
+    client, release = connect(gateway.url), threading.Event()
     gateway.answer = lambda request: release.wait(60) and gateway.forward(request)
     with ThreadPoolExecutor(20) as pool:
-        futures = [pool.submit(client.produce, topic, number) for number in range(20)]
-        wait_until(lambda: sum(map(len, list(client._batcher._queues.values()))) == 19)
+        futures = [pool.submit(client.produce, topic, 0)]
+        wait_until(lambda: gateway.requests)
+        futures += [pool.submit(client.produce, topic, number) for number in range(1, 20)]
+        wait_until(lambda: waiting(client) == 19)
         release.set()
     assert [len(request.body["messages"]) for request in gateway.requests] == [1, 19]
     values = {message.id: message.value for message in client.browse(topic)}
     assert [values[future.result().id] for future in futures] == list(range(20))
 
 
-def test_one_thread_gathers_produces_and_acks_in_order(gateway, topic):
-    client = Client(gateway.url)
+def test_one_thread_gathers_produces_and_acks_in_order(connect, gateway, topic):
+    client = connect(gateway.url)
     with client.gather(linger_seconds=60) as gathered:
         produced = [gathered.produce(topic, number) for number in range(120)]
     deliveries = []

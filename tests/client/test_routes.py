@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from sandtimer import Backoff, Client, Conflict, InvalidInput, NewEntry, NewMessage, NotFound, Receipt
+from sandtimer import Backoff, Conflict, InvalidInput, NewEntry, NewMessage, NotFound, Receipt
 from tests.support.client import HANG_UP
 
 LATER = datetime.now(UTC).replace(microsecond=0) + timedelta(days=400)
@@ -25,8 +25,8 @@ def test_topics(client):
         client.get_topic("orders")
 
 
-def test_values_come_back_equal(server, topic):
-    client = Client(server.url, parse_float=Decimal)
+def test_values_come_back_equal(connect, server, topic):
+    client = connect(server.url, parse_float=Decimal)
     values = [None, "", b"", b"\xff\x00", {"é": [1, True]}, 10**30, Decimal("0.10000000000000000001")]
     client.produce_many(topic, [NewMessage(value, key="k", headers={"h": "1"}) for value in values])
     deliveries = client.consume(topic, "g", wait_seconds=5)
@@ -46,9 +46,9 @@ def test_browse_get_and_cancel(client, topic):
     assert [message.id for message in client.browse(topic)] == [late.id]
 
 
-def test_an_idempotent_produce_whose_answer_is_lost_stores_one_message(gateway, topic, no_pauses):
+def test_an_idempotent_produce_whose_answer_is_lost_stores_one_message(connect, gateway, topic, no_pauses):
     gateway.answer = lambda request: (gateway.forward(request), HANG_UP)[len(gateway.requests) == 1]
-    client = Client(gateway.url)
+    client = connect(gateway.url)
     produced = client.produce(topic, "once", delay="1h", idempotent=True)
     assert [message.id for message in client.browse(topic)] == [produced.id]
 

@@ -36,8 +36,8 @@ def gateway():
 
 
 @pytest.fixture
-def client(gateway, no_pauses):
-    return Client(gateway.url)
+def client(connect, gateway, no_pauses):
+    return connect(gateway.url)
 
 
 def produce_all(request):
@@ -108,9 +108,9 @@ def test_answers_become_errors(gateway, client, answer, kind, says):
     assert (caught.value.status, len(gateway.requests)) == (answer[0], 1)
 
 
-def test_a_server_that_is_not_running_is_named(no_pauses):
-    with pytest.raises(sandtimer.Unavailable, match=r"cannot reach .* `sandtimer dev`"):
-        Client(f"http://127.0.0.1:{free_port()}").produce("t", 1)
+def test_a_server_that_is_not_running_is_named(connect, no_pauses):
+    with pytest.raises(sandtimer.Unavailable, match=r"cannot reach .*Connection refused.* `sandtimer dev`"):
+        connect(f"http://127.0.0.1:{free_port()}").produce("t", 1)
 
 
 def signature(request, secret, region):
@@ -128,10 +128,10 @@ def signature(request, secret, region):
     return key.hex()
 
 
-def test_signatures_cover_awkward_paths_queries_and_bodies(gateway):
+def test_signatures_cover_awkward_paths_queries_and_bodies(connect, gateway):
     gateway.script((200, {"version": 1, "status": "cancelled"}))
     session = boto3.Session("AKIDEXAMPLE", "secret", "session-token", region_name="eu-west-1")
-    client = Client(gateway.url, session=session, sign=True)
+    client = connect(gateway.url, session=session, sign=True)
     client.put_entry("t", "a b+c/é&=~*", {"é": 1}, clustering_key="")
     client.delete_timer("t", "user@host:42")
     assert gateway.requests[0].query == {"key": "a b+c/é&=~*", "clustering_key": ""}
@@ -149,15 +149,15 @@ def test_the_region_in_the_url_wins():
     assert "/ap-south-1/execute-api/" in headers["Authorization"]
 
 
-def test_a_token_is_fetched_for_each_call_and_the_local_server_gets_none(gateway):
+def test_a_token_is_fetched_for_each_call_and_the_local_server_gets_none(connect, gateway):
     gateway.script((200, TOPIC))
-    client = Client(gateway.url, token=iter(["one", "two\n"]).__next__)
-    for caller in (client, client, Client(gateway.url)):
+    client = connect(gateway.url, token=iter(["one", "two\n"]).__next__)
+    for caller in (client, client, connect(gateway.url)):
         assert caller.get_topic("t").name == "t"
     assert [request.headers.get("Authorization") for request in gateway.requests] == ["Bearer one", "Bearer two", None]
 
 
-def test_the_url_is_found_by_its_stack(gateway, monkeypatch):
+def test_the_url_is_found_by_its_stack(connect, gateway, monkeypatch):
     def xml(path, inner):
         names = path.split()
         return "".join([*(f"<{name}>" for name in names), inner, *(f"</{name}>" for name in names[::-1])]).encode()
@@ -168,10 +168,17 @@ def test_the_url_is_found_by_its_stack(gateway, monkeypatch):
         (200, xml("DescribeStacksResponse DescribeStacksResult Stacks member Outputs member", output)),
         (400, xml("ErrorResponse Error", "<Code>ValidationError</Code>")),
     )
-    assert Client(stack="prod").url == "http://127.0.0.1:1"
+    assert connect(stack="prod").url == "http://127.0.0.1:1"
     assert b"StackName=prod" in gateway.requests[0].data
     with pytest.raises(sandtimer.NotFound, match="no stack 'other' in eu-west-1"):
-        Client(stack="other", region="eu-west-1")
+        connect(stack="other", region="eu-west-1").get_topic("t")
+
+
+def test_a_client_looks_for_its_stack_as_it_is_made(gateway, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", gateway.url)
+    gateway.script((400, b"<ErrorResponse><Error><Code>ValidationError</Code></Error></ErrorResponse>"))
+    with pytest.raises(sandtimer.NotFound):
+        Client(stack="other")
 
 
 def test_batches_are_split_by_count_and_by_bytes(gateway, client):
@@ -202,13 +209,30 @@ def test_a_split_batch_that_fails_says_how_far_it_got(gateway, client):
         (lambda client: client.delete_topic("t/groups/g"), "not a topic name"),
         (lambda client: client.cancel("t", "../.."), "not a sandflake"),
         (lambda client: client.ack("a receipt"), "what consume returned"),
-        (lambda client: Client("emails"), "not the API's URL"),
     ],
 )
 def test_bad_input_is_refused_before_anything_is_sent(gateway, client, call, says):
     with pytest.raises(sandtimer.SandtimerError, match=says):
         call(client)
     assert gateway.requests == []
+
+
+async def async_token():
+    return "token"
+
+
+@pytest.mark.parametrize(
+    ("options", "says"),
+    [
+        ({"url": "emails"}, "not the API's URL"),
+        ({"url": "http://127.0.0.1:1", "stack": "prod"}, "not both"),
+        ({"timeout_seconds": 0}, "more than 0"),
+        ({"token": async_token}, "give a plain one"),
+    ],
+)
+def test_bad_options_are_refused(connect, options, says):
+    with pytest.raises(sandtimer.InvalidInput, match=says):
+        connect(**options)
 
 
 def test_decimals_are_sent_with_all_their_digits(gateway, client):

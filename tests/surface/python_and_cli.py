@@ -30,6 +30,7 @@ def parameter_facts(owner, function):
 
 def python_facts():
     built_by_users = {"Backoff", "Client", "NewEntry", "NewMessage", "Push", "Receipt", "Retry", "Snooze", "Worker"}
+    built_by_users |= {"AsyncClient", "AsyncWorker"}
     for name in sandtimer.__all__:
         kind = getattr(sandtimer, name)
         yield f"class {name}"
@@ -44,7 +45,7 @@ def python_facts():
             for member, value in inspect.getmembers(kind):
                 if inspect.isfunction(value) and not member.startswith("_"):
                     yield from parameter_facts(f"{name}.{member}", value)
-                elif isinstance(value, property) or member == "__enter__":
+                elif isinstance(value, property) or member in ("__enter__", "__aenter__"):
                     yield f"{name}.{member}"
 
 

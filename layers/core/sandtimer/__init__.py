@@ -3,8 +3,9 @@
 # Every function's cold start runs this file, so each name is imported when it is first used.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from sandtimer.client.async_client import AsyncClient
     from sandtimer.client.client import Client
-    from sandtimer.client.gatherer import Gatherer
+    from sandtimer.client.gatherer import AsyncGatherer, Gatherer
     from sandtimer.client.messages import PartlyProduced
     from sandtimer.client.overview import KafkaPartition, KafkaRun, TimelineBucket
     from sandtimer.client.records import (
@@ -39,9 +40,11 @@ else:
                 "client.records",
                 "client.messages",
                 "client.overview",
+                "client.gatherer",
                 "client.client",
                 "worker.handlers",
                 "worker.worker",
+                "client.async_client",  # From here on, asyncio is imported.
             ):
                 if found := getattr(import_module(f"sandtimer.{home}"), name, None):
                     globals()[name] = found
@@ -53,6 +56,8 @@ else:
 
 
 __all__ = [
+    "AsyncClient",
+    "AsyncGatherer",
     "Backoff",
     "Client",
     "Conflict",

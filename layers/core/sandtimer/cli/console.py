@@ -15,7 +15,7 @@ import click
 
 from sandtimer import json_text
 from sandtimer.cli.connection import Command, connect
-from sandtimer.client.transport import Transport
+from sandtimer.client.blocking_transport import BlockingTransport
 from sandtimer.errors import InvalidInput, NotFound, SandtimerError, Unauthorized
 from sandtimer.local import console as page
 from sandtimer.local.loopback import LoopbackServer, Request, Response
@@ -31,7 +31,7 @@ class _SigningProxy:
     The key travels in a header. A cookie would go to every other port of this host, whoever listens there.
     """
 
-    def __init__(self, transport: Transport) -> None:
+    def __init__(self, transport: BlockingTransport) -> None:
         self._transport = transport
         self.key = secrets.token_urlsafe(24)
 

@@ -1,6 +1,6 @@
-"""The base of the classes that `Client` is made of, one for each family of routes."""
+"""The base of the classes that both clients are made of, one for each family of routes."""
 
-from sandtimer.client.batcher import Batcher
+from sandtimer.client.batches import Batcher
 from sandtimer.client.transport import Transport
 
 

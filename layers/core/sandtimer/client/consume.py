@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, overload
+from typing import Any
 
 from sandtimer import limits
 from sandtimer.client import wire
-from sandtimer.client.batcher import Send
+from sandtimer.client.batches import Send
 from sandtimer.client.calls import Calls
+from sandtimer.client.forms import call, settling
 from sandtimer.client.records import Delivery, Duration, Receipt, ReceiptStatus
 from sandtimer.errors import InvalidInput
 
@@ -31,7 +32,8 @@ class Consumed:
 class ConsumingCalls(Calls):
     """`ack`, `nack`, `release` and `extend` take one delivery and return its status, or take many and return a list."""
 
-    def consume(
+    @call
+    async def consume(
         self,
         topic: str,
         group: str,
@@ -54,59 +56,46 @@ class ConsumingCalls(Calls):
             partition=partition,
             consumer=consumer,
         )
-        return self._consume(topic, group, body, [ack] if isinstance(ack, Receipt) else list(ack)).deliveries
+        consumed = await self._consume(topic, group, body, [ack] if isinstance(ack, Receipt) else list(ack))
+        return consumed.deliveries
 
-    @overload
-    def ack(self, deliveries: Receipt) -> ReceiptStatus: ...
-    @overload
-    def ack(self, deliveries: Iterable[Receipt]) -> list[ReceiptStatus]: ...
-    def ack(self, deliveries: Receipt | Iterable[Receipt]) -> Any:
-        """Settle as done. Single acks that threads make at the same time share requests."""
-        return self._settle("ack", deliveries, {})
+    @settling
+    async def ack(self, deliveries: Receipt | Iterable[Receipt]) -> Any:
+        """Settle as done. Single acks that threads or tasks make at once share requests."""
+        return await self._settle("ack", deliveries, {})
 
-    @overload
-    def nack(self, deliveries: Receipt, *, delay: Duration | None = ..., reason: str | None = ...) -> ReceiptStatus: ...
-    @overload
-    def nack(
-        self, deliveries: Iterable[Receipt], *, delay: Duration | None = ..., reason: str | None = ...
-    ) -> list[ReceiptStatus]: ...
-    def nack(
+    @settling
+    async def nack(
         self, deliveries: Receipt | Iterable[Receipt], *, delay: Duration | None = None, reason: str | None = None
     ) -> Any:
         """Deliver again after `delay` or the group's backoff. After the last attempt, make a dead letter."""
-        return self._settle("nack", deliveries, nack_fields(delay, reason))
+        return await self._settle("nack", deliveries, nack_fields(delay, reason))
 
-    @overload
-    def release(self, deliveries: Receipt, *, delay: Duration | None = ...) -> ReceiptStatus: ...
-    @overload
-    def release(self, deliveries: Iterable[Receipt], *, delay: Duration | None = ...) -> list[ReceiptStatus]: ...
-    def release(self, deliveries: Receipt | Iterable[Receipt], *, delay: Duration | None = None) -> Any:
+    @settling
+    async def release(self, deliveries: Receipt | Iterable[Receipt], *, delay: Duration | None = None) -> Any:
         """Deliver again at once, or after `delay`, without spending an attempt."""
-        return self._settle("release", deliveries, wire.given(delay=delay))
+        return await self._settle("release", deliveries, wire.given(delay=delay))
 
-    @overload
-    def extend(self, deliveries: Receipt, *, lease_seconds: float | None = ...) -> ReceiptStatus: ...
-    @overload
-    def extend(self, deliveries: Iterable[Receipt], *, lease_seconds: float | None = ...) -> list[ReceiptStatus]: ...
-    def extend(self, deliveries: Receipt | Iterable[Receipt], *, lease_seconds: float | None = None) -> Any:
+    @settling
+    async def extend(self, deliveries: Receipt | Iterable[Receipt], *, lease_seconds: float | None = None) -> Any:
         """Keep the lease for `lease_seconds` from now. The receipt stays valid."""
-        return self._settle("extend", deliveries, wire.given(lease_seconds=lease_seconds))
+        return await self._settle("extend", deliveries, wire.given(lease_seconds=lease_seconds))
 
-    def _consume(self, topic: str, group: str, body: wire.Json, acks: Sequence[Receipt]) -> Consumed:
+    async def _consume(self, topic: str, group: str, body: wire.Json, acks: Sequence[Receipt]) -> Consumed:
         if not all(isinstance(ack, Receipt) and (ack.topic, ack.group) == (topic, group) for ack in acks):
             raise InvalidInput("ack takes what consume returned for this same topic and group")
         body = body | ({"ack": [ack.receipt for ack in acks]} if acks else {})
         path = f"{wire.group_path(topic, group)}/consume"
-        answer = self._transport.call("POST", path, body, wait_seconds=max(0, body.get("wait_seconds", 0)))
+        answer = await self._transport.request("POST", path, body, wait_seconds=max(0, body.get("wait_seconds", 0)))
         return Consumed(
             deliveries=[wire.read(Delivery, message, topic=topic, group=group) for message in answer["messages"]],
             isolated=any(message.get("isolated") for message in answer["messages"]),
             acked=[result["status"] for result in answer.get("results", ())],
         )
 
-    def _settle(self, verb: str, deliveries: Receipt | Iterable[Receipt], fields: wire.Json) -> Any:
+    async def _settle(self, verb: str, deliveries: Receipt | Iterable[Receipt], fields: wire.Json) -> Any:
         if isinstance(deliveries, Receipt):
-            return self._batcher.call(*self._batchable_settle(verb, deliveries, fields))
+            return await self._batcher.call(*self._batchable_settle(verb, deliveries, fields))
         receipts = list(deliveries)
         places: dict[Hashable, list[int]] = defaultdict(list)
         senders: dict[Hashable, Send] = {}
@@ -116,7 +105,8 @@ class ConsumingCalls(Calls):
         statuses: dict[int, ReceiptStatus] = {}
         for batch_key, send in senders.items():
             for batch in wire.batches(places[batch_key], lambda place: len(receipts[place].receipt)):
-                statuses.update(zip(batch, send([receipts[place].receipt for place in batch]), strict=True))
+                answered = await send([receipts[place].receipt for place in batch])
+                statuses.update(zip(batch, answered, strict=True))
         return [statuses[place] for place in range(len(receipts))]
 
     def _batchable_settle(self, verb: str, receipt: Receipt, fields: wire.Json) -> tuple[Hashable, str, Send]:
@@ -124,8 +114,8 @@ class ConsumingCalls(Calls):
             raise InvalidInput(f"{verb} takes what consume returned, or a Receipt(topic=, group=, receipt=)")
         path = f"{wire.group_path(receipt.topic, receipt.group)}/{verb}"
 
-        def send(receipts: list[str]) -> list[ReceiptStatus]:
-            answer = self._transport.call("POST", path, {"receipts": receipts, **fields})
+        async def send(receipts: list[str]) -> list[ReceiptStatus]:
+            answer = await self._transport.request("POST", path, {"receipts": receipts, **fields})
             return [result["status"] for result in answer["results"]]
 
         return (path, *fields.items()), receipt.receipt, send

@@ -1,29 +1,25 @@
-"""Batches for code that produces or acks one message at a time, in one thread."""
+"""Batches for code that produces or acks one message at a time, in one thread or task."""
 
-from collections.abc import Hashable, Mapping
-from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Awaitable, Hashable, Mapping
+from typing import TYPE_CHECKING, Any, Self, cast
 
-from sandtimer.client.batcher import Batcher, Send
+from sandtimer.client.batches import AnyFuture, Batcher, Send
 from sandtimer.client.consume import nack_fields
+from sandtimer.client.forms import Awaited, Blocking, call, gathered, run_blocking, with_blocking_forms
 from sandtimer.client.records import Duration, NewMessage, Produced, Receipt, ReceiptStatus, Time
 
 if TYPE_CHECKING:
-    from sandtimer.client.client import Client
+    from sandtimer.client.base import BaseClient
 
 
-class Gatherer:
-    """Its calls return a future at once, and go out in batches. Get one from `Client.gather`.
-
-    Leaving the `with` block waits for all of them, and raises the first failure, so none passes unseen.
-    """
-
-    def __init__(self, client: "Client", *, linger_seconds: float) -> None:
+class _BaseGatherer:
+    def __init__(self, client: "BaseClient", *, linger_seconds: float) -> None:
         self._client = client
-        self._batcher = Batcher(linger_seconds)
+        self._batcher: Batcher = client._make_batcher(linger_seconds)
         self._failure: BaseException | None = None
 
-    def produce(
+    @gathered
+    async def produce(
         self,
         topic: str,
         value: Any,
@@ -36,7 +32,7 @@ class Gatherer:
         id: str | None = None,
         dedupe_key: str | None = None,
         idempotent: bool = False,
-    ) -> Future[Produced]:
+    ) -> Awaitable[Produced]:
         message = NewMessage(
             value,
             delay=delay,
@@ -47,36 +43,62 @@ class Gatherer:
             id=id,
             dedupe_key=dedupe_key,
         )
-        return self._submit(*self._client._batchable_produce(topic, message, idempotent))
+        return await self._submit(*self._client._batchable_produce(topic, message, idempotent))
 
-    def ack(self, delivery: Receipt) -> Future[ReceiptStatus]:
-        return self._submit(*self._client._batchable_settle("ack", delivery, {}))
+    @gathered
+    async def ack(self, delivery: Receipt) -> Awaitable[ReceiptStatus]:
+        return await self._submit(*self._client._batchable_settle("ack", delivery, {}))
 
-    def nack(
+    @gathered
+    async def nack(
         self, delivery: Receipt, *, delay: Duration | None = None, reason: str | None = None
-    ) -> Future[ReceiptStatus]:
-        return self._submit(*self._client._batchable_settle("nack", delivery, nack_fields(delay, reason)))
+    ) -> Awaitable[ReceiptStatus]:
+        return await self._submit(*self._client._batchable_settle("nack", delivery, nack_fields(delay, reason)))
 
-    def flush(self) -> None:
+    @call
+    async def flush(self) -> None:
         """Wait until all calls so far are answered, and raise the first failure since the last flush."""
-        self._batcher.flush()
-        failure, self._failure = self._failure, None
-        if failure:
+        await self._flush(raises=True)
+
+    async def _flush(self, *, raises: bool) -> None:
+        await self._batcher.flush()
+        if raises and (failure := self._failure):
+            self._failure = None
             raise failure
+
+    async def _submit(self, batch_key: Hashable, item: bytes | str, send: Send) -> Awaitable[Any]:
+        future = await self._batcher.submit(batch_key, item, send)
+        future.add_done_callback(self._note_failure)
+        return cast(Awaitable[Any], future)
+
+    def _note_failure(self, future: AnyFuture) -> None:
+        # Each failure is read, or asyncio would log it as never retrieved.
+        failure = None if future.cancelled() else future.exception()
+        self._failure = self._failure or failure
+
+
+@with_blocking_forms
+class Gatherer(_BaseGatherer, Blocking):
+    """Its calls return a future at once, and go out in batches. Get one from `Client.gather`.
+
+    Leaving the `with` block waits for all of them, and raises the first failure, so none passes unseen.
+    """
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if kind is None:
-            self.flush()
-        else:
-            self._batcher.flush()
+        run_blocking(self._flush(raises=kind is None))
 
-    def _submit(self, batch_key: Hashable, item: bytes | str, send: Send) -> Future[Any]:
-        future = self._batcher.submit(batch_key, item, send)
-        future.add_done_callback(self._note_failure)
-        return future
 
-    def _note_failure(self, future: Future[Any]) -> None:
-        self._failure = self._failure or future.exception()
+class AsyncGatherer(_BaseGatherer, Awaited):
+    """Awaiting one of its calls queues it for a batch, and gives a future. Get one from `AsyncClient.gather`.
+
+    Leaving the `async with` block waits for all of them, and raises the first failure, so none passes unseen.
+    """
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        await self._flush(raises=kind is None)

@@ -1,16 +1,20 @@
 """The client's calls for consumer groups and their dead letters."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable
+from functools import partial
 from typing import Literal
 
 from sandtimer.client import wire
 from sandtimer.client.calls import Calls
+from sandtimer.client.forms import call, listing
+from sandtimer.client.pages import Pages
 from sandtimer.client.records import Backoff, DeadLetter, Duration, Group, GroupStatus, Push, Time
 from sandtimer.errors import InvalidInput
 
 
 class GroupCalls(Calls):
-    def set_group(
+    @call
+    async def set_group(
         self,
         topic: str,
         group: str,
@@ -36,58 +40,67 @@ class GroupCalls(Calls):
         )
         if push is False:
             body["push"] = None
-        return wire.read(GroupStatus, self._transport.call("PUT", wire.group_path(topic, group), body))
+        return wire.read(GroupStatus, await self._transport.request("PUT", wire.group_path(topic, group), body))
 
-    def get_group(self, topic: str, group: str) -> GroupStatus:
-        return wire.read(GroupStatus, self._transport.call("GET", wire.group_path(topic, group)))
+    @call
+    async def get_group(self, topic: str, group: str) -> GroupStatus:
+        return wire.read(GroupStatus, await self._transport.request("GET", wire.group_path(topic, group)))
 
-    def list_groups(self, topic: str) -> Iterator[Group]:
-        pages = self._transport.pages(f"{wire.topic_path(topic)}/groups", "groups")
-        return (wire.read(Group, group) for group in pages)
+    @listing
+    def list_groups(self, topic: str) -> AsyncIterator[Group]:
+        return Pages(self._transport, f"{wire.topic_path(topic)}/groups", "groups", partial(wire.read, Group))
 
-    def delete_group(self, topic: str, group: str) -> None:
-        self._transport.call("DELETE", wire.group_path(topic, group), missing_is_done=True)
+    @call
+    async def delete_group(self, topic: str, group: str) -> None:
+        await self._transport.request("DELETE", wire.group_path(topic, group), missing_is_done=True)
 
-    def seek(self, topic: str, group: str, to: Time) -> GroupStatus:
+    @call
+    async def seek(self, topic: str, group: str, to: Time) -> GroupStatus:
         """Move the group to `earliest`, `latest`, a time or an id, to replay messages or to skip them."""
-        answer = self._transport.call("POST", f"{wire.group_path(topic, group)}/seek", wire.given(to=to))
+        answer = await self._transport.request("POST", f"{wire.group_path(topic, group)}/seek", wire.given(to=to))
         return wire.read(GroupStatus, answer)
 
-    def rotate_secret(self, topic: str, group: str) -> str:
+    @call
+    async def rotate_secret(self, topic: str, group: str) -> str:
         """Make a new secret for the group's webhook, and return it. It cannot be read again."""
-        answer = self._transport.call("POST", f"{wire.group_path(topic, group)}/rotate-secret", {}, repeatable=False)
+        answer = await self._transport.request(
+            "POST", f"{wire.group_path(topic, group)}/rotate-secret", {}, repeatable=False
+        )
         return str(answer["push"]["secret"])
 
-    def list_dead(self, topic: str, group: str) -> Iterator[DeadLetter]:
-        pages = self._transport.pages(f"{wire.group_path(topic, group)}/dead", "messages")
-        return (wire.read(DeadLetter, message) for message in pages)
+    @listing
+    def list_dead(self, topic: str, group: str) -> AsyncIterator[DeadLetter]:
+        path = f"{wire.group_path(topic, group)}/dead"
+        return Pages(self._transport, path, "messages", partial(wire.read, DeadLetter))
 
-    def redrive(self, topic: str, group: str, *, ids: Iterable[str] | None = None) -> int:
+    @call
+    async def redrive(self, topic: str, group: str, *, ids: Iterable[str] | None = None) -> int:
         """Deliver these dead letters, or all, to this group again with fresh attempts. Returns how many."""
-        return self._clear_dead(f"{wire.group_path(topic, group)}/redrive", "redriven", ids)
+        return await self._clear_dead(f"{wire.group_path(topic, group)}/redrive", "redriven", ids)
 
-    def discard(self, topic: str, group: str, *, ids: Iterable[str] | None = None) -> int:
+    @call
+    async def discard(self, topic: str, group: str, *, ids: Iterable[str] | None = None) -> int:
         """Delete these dead letters, or all. Returns how many."""
-        return self._clear_dead(f"{wire.group_path(topic, group)}/discard", "discarded", ids)
+        return await self._clear_dead(f"{wire.group_path(topic, group)}/discard", "discarded", ids)
 
-    def _clear_dead(self, path: str, counted: str, ids: Iterable[str] | None) -> int:
+    async def _clear_dead(self, path: str, counted: str, ids: Iterable[str] | None) -> int:
         if ids is None:
-            return self._clear_all_dead(path, counted)
+            return await self._clear_all_dead(path, counted)
         count = 0
         for batch in wire.batches([ids] if isinstance(ids, str) else ids, len):
             more = True
             while more:
-                answer = self._transport.call("POST", path, {"ids": batch})
+                answer = await self._transport.request("POST", path, {"ids": batch})
                 count, more = count + answer[counted], answer["more"]
         return count
 
-    def _clear_all_dead(self, path: str, counted: str) -> int:
+    async def _clear_all_dead(self, path: str, counted: str) -> int:
         try:
-            answer, following = self._transport.call("POST", path, {"resume": False}), {"resume": True}
+            answer, following = await self._transport.request("POST", path, {"resume": False}), {"resume": True}
         except InvalidInput:  # An older stack does not know the field.
-            answer, following = self._transport.call("POST", path, {}), {}
+            answer, following = await self._transport.request("POST", path, {}), {}
         count: int = answer[counted]
         while answer["more"]:
-            answer = self._transport.call("POST", path, following)
+            answer = await self._transport.request("POST", path, following)
             count += answer[counted]
         return count

@@ -1,15 +1,19 @@
 """The client's calls for the entries of KV topics."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable
+from functools import partial
 from typing import Any
 
 from sandtimer.client import wire
 from sandtimer.client.calls import Calls
+from sandtimer.client.forms import call, listing
+from sandtimer.client.pages import Pages
 from sandtimer.client.records import Entry, NewEntry
 
 
 class EntryCalls(Calls):
-    def put_entry(
+    @call
+    async def put_entry(
         self, topic: str, key: str, value: Any, *, clustering_key: str | None = None, if_version: int | None = None
     ) -> int:
         """Store a value in a KV topic, and return its version.
@@ -19,34 +23,38 @@ class EntryCalls(Calls):
         body = wire.encode_message(value, if_version=if_version)
         query = wire.given(key=key, clustering_key=clustering_key)
         # A repeated compare-and-set would report a conflict with its own first attempt.
-        answer = self._transport.call("PUT", _path(topic), body, query=query, repeatable=if_version is None)
+        answer = await self._transport.request("PUT", _path(topic), body, query=query, repeatable=if_version is None)
         return int(answer["version"])
 
-    def put_entries(self, topic: str, entries: Iterable[NewEntry]) -> list[int]:
+    @call
+    async def put_entries(self, topic: str, entries: Iterable[NewEntry]) -> list[int]:
         """Store any number of entries, and return their versions. After a failure, put them all again."""
         path = f"{wire.topic_path(topic)}/messages"
         versions: list[int] = []
         for batch in wire.batches([wire.encode_message(**vars(entry)) for entry in entries], len):
-            answer = self._transport.call("POST", path, wire.messages_body(batch), query={"kind": "kv"})
+            answer = await self._transport.request("POST", path, wire.messages_body(batch), query={"kind": "kv"})
             versions += [result["version"] for result in answer["messages"]]
         return versions
 
-    def get_entry(self, topic: str, key: str, *, clustering_key: str | None = None) -> Entry:
+    @call
+    async def get_entry(self, topic: str, key: str, *, clustering_key: str | None = None) -> Entry:
         query = wire.given(key=key, clustering_key=clustering_key)
-        return wire.read(Entry, self._transport.call("GET", _path(topic), query=query))
+        return wire.read(Entry, await self._transport.request("GET", _path(topic), query=query))
 
-    def delete_entry(
+    @call
+    async def delete_entry(
         self, topic: str, key: str, *, clustering_key: str | None = None, if_version: int | None = None
     ) -> None:
         query = wire.given(key=key, clustering_key=clustering_key, if_version=if_version)
-        self._transport.call("DELETE", _path(topic), query=query, repeatable=if_version is None)
+        await self._transport.request("DELETE", _path(topic), query=query, repeatable=if_version is None)
 
+    @listing
     def list_entries(
         self, topic: str, *, key: str | None = None, prefix: str | None = None, partition: int | None = None
-    ) -> Iterator[Entry]:
+    ) -> AsyncIterator[Entry]:
         """The entries of one key, of the keys with a prefix, or all, sorted by key and then clustering key."""
         query = wire.given(key=key, prefix=prefix, partition=partition)
-        return (wire.read(Entry, entry) for entry in self._transport.pages(f"{_path(topic)}/entries", "entries", query))
+        return Pages(self._transport, f"{_path(topic)}/entries", "entries", partial(wire.read, Entry), query)
 
 
 def _path(topic: str) -> str:

@@ -1,13 +1,16 @@
 """The client's calls that produce, browse and cancel messages."""
 
 import secrets
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Hashable, Iterable, Mapping
+from functools import partial
 from typing import Any, cast
 
 from sandtimer import sandflake
 from sandtimer.client import wire
-from sandtimer.client.batcher import Send
+from sandtimer.client.batches import Send
 from sandtimer.client.calls import Calls
+from sandtimer.client.forms import call, listing
+from sandtimer.client.pages import Pages
 from sandtimer.client.records import CancelStatus, Duration, Message, NewMessage, Produced, Time
 from sandtimer.errors import SandtimerError
 
@@ -33,7 +36,8 @@ def _encode(message: NewMessage, idempotent: bool) -> tuple[bytes, bool]:
 
 
 class MessageCalls(Calls):
-    def produce(
+    @call
+    async def produce(
         self,
         topic: str,
         value: Any,
@@ -47,7 +51,7 @@ class MessageCalls(Calls):
         dedupe_key: str | None = None,
         idempotent: bool = False,
     ) -> Produced:
-        """Queue any JSON value, or bytes. Calls that threads make at the same time share requests.
+        """Queue any JSON value, or bytes. Calls that threads or tasks make at the same time share requests.
 
         After a lost answer the message is sent again only if that cannot double it: with a `dedupe_key` or `id`, or
         with `idempotent`, which makes up a `dedupe_key`. Otherwise `Unavailable` is raised.
@@ -62,9 +66,12 @@ class MessageCalls(Calls):
             id=id,
             dedupe_key=dedupe_key,
         )
-        return cast(Produced, self._batcher.call(*self._batchable_produce(topic, message, idempotent)))
+        return cast(Produced, await self._batcher.call(*self._batchable_produce(topic, message, idempotent)))
 
-    def produce_many(self, topic: str, messages: Iterable[NewMessage], *, idempotent: bool = False) -> list[Produced]:
+    @call
+    async def produce_many(
+        self, topic: str, messages: Iterable[NewMessage], *, idempotent: bool = False
+    ) -> list[Produced]:
         """Queue any number of messages, in as few requests as the limits allow. The results are in the same order.
 
         Raises `PartlyProduced` if a request fails after an earlier one has been stored.
@@ -74,7 +81,7 @@ class MessageCalls(Calls):
         produced: list[Produced] = []
         for batch in wire.batches(encoded, lambda entry: len(entry[0])):
             try:
-                produced += self._send_messages(path, [data for data, _ in batch], all(safe for _, safe in batch))
+                produced += await self._send_messages(path, [data for data, _ in batch], all(safe for _, safe in batch))
             except SandtimerError as error:
                 if not produced:
                     raise
@@ -82,31 +89,36 @@ class MessageCalls(Calls):
                 raise PartlyProduced(detail, produced=produced) from error
         return produced
 
+    @listing
     def browse(
         self, topic: str, *, from_: Time | None = None, to: Time | None = None, partition: int | None = None
-    ) -> Iterator[Message]:
+    ) -> AsyncIterator[Message]:
         """The messages due from `from_` until before `to`, future ones too, in due order. Consumes nothing."""
         query = wire.given(**{"from": from_}, to=to, partition=partition)
-        pages = self._transport.pages(f"{wire.topic_path(topic)}/messages", "messages", query)
-        return (wire.read(Message, message) for message in pages)
+        path = f"{wire.topic_path(topic)}/messages"
+        return Pages(self._transport, path, "messages", partial(wire.read, Message), query)
 
-    def get_message(self, topic: str, id: str, *, partition: int | None = None) -> Message:
-        return wire.read(Message, self._call_message("GET", topic, id, partition))
+    @call
+    async def get_message(self, topic: str, id: str, *, partition: int | None = None) -> Message:
+        return wire.read(Message, await self._call_message("GET", topic, id, partition))
 
-    def cancel(self, topic: str, id: str, *, partition: int | None = None) -> CancelStatus:
+    @call
+    async def cancel(self, topic: str, id: str, *, partition: int | None = None) -> CancelStatus:
         """`cancelled` means that no group ever gets the message, and `too_late` that every group does."""
-        return cast(CancelStatus, self._call_message("DELETE", topic, id, partition)["status"])
+        return cast(CancelStatus, (await self._call_message("DELETE", topic, id, partition))["status"])
 
-    def _call_message(self, method: str, topic: str, id: str, partition: int | None) -> wire.Json:
+    async def _call_message(self, method: str, topic: str, id: str, partition: int | None) -> wire.Json:
         path = f"{wire.topic_path(topic)}/messages/{sandflake.parse(id)}"
-        return self._transport.call(method, path, query=wire.given(partition=partition))
+        return await self._transport.request(method, path, query=wire.given(partition=partition))
 
     def _batchable_produce(self, topic: str, message: NewMessage, idempotent: bool) -> tuple[Hashable, bytes, Send]:
         path = wire.topic_path(topic)
         data, repeatable = _encode(message, idempotent)
         return (path, repeatable), data, lambda batch: self._send_messages(path, batch, repeatable)
 
-    def _send_messages(self, path: str, encoded: list[bytes], repeatable: bool) -> list[Produced]:
+    async def _send_messages(self, path: str, encoded: list[bytes], repeatable: bool) -> list[Produced]:
         body = wire.messages_body(encoded)
-        answer = self._transport.call("POST", f"{path}/messages", body, query={"kind": "timer"}, repeatable=repeatable)
+        answer = await self._transport.request(
+            "POST", f"{path}/messages", body, query={"kind": "timer"}, repeatable=repeatable
+        )
         return [wire.read(Produced, result) for result in answer["messages"]]

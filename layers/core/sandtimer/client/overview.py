@@ -1,12 +1,14 @@
-"""The client's calls for a topic's timeline and the Kafka scheduler's progress."""
+"""The client's calls for a topic's timeline, the Kafka scheduler's progress and the API's description."""
 
-from collections.abc import Iterator
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from sandtimer.client import wire
 from sandtimer.client.calls import Calls
+from sandtimer.client.forms import call, listing
+from sandtimer.client.pages import Pages
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,12 +45,22 @@ class KafkaPartition:
 
 
 class OverviewCalls(Calls):
-    def timeline(self, topic: str, *, span: Literal["hour", "day", "month"] = "hour") -> list[TimelineBucket]:
+    @call
+    async def timeline(self, topic: str, *, span: Literal["hour", "day", "month"] = "hour") -> list[TimelineBucket]:
         """The messages that fall due in the coming hour, day or month, counted by 2 minutes, hour or day."""
-        answer = self._transport.call("GET", f"{wire.topic_path(topic)}/timeline", query={"span": span})
+        answer = await self._transport.request("GET", f"{wire.topic_path(topic)}/timeline", query={"span": span})
         return [wire.read(TimelineBucket, bucket | {"from_": bucket["from"]}) for bucket in answer["buckets"]]
 
-    def list_kafka_partitions(self) -> Iterator[KafkaPartition]:
-        for found in self._transport.pages("/kafka/partitions", "partitions"):
-            last_run = found.get("last_run") and wire.read(KafkaRun, found["last_run"])
-            yield replace(wire.read(KafkaPartition, found), last_run=last_run)
+    @listing
+    def list_kafka_partitions(self) -> AsyncIterator[KafkaPartition]:
+        return Pages(self._transport, "/kafka/partitions", "partitions", _read_kafka_partition)
+
+    @call
+    async def openapi(self) -> dict[str, Any]:
+        """The server's OpenAPI description."""
+        return await self._transport.request("GET", "/openapi.json")
+
+
+def _read_kafka_partition(found: wire.Json) -> KafkaPartition:
+    last_run = found.get("last_run") and wire.read(KafkaRun, found["last_run"])
+    return replace(wire.read(KafkaPartition, found), last_run=last_run)

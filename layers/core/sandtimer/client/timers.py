@@ -1,15 +1,19 @@
 """The client's calls for named timers."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import AsyncIterator, Mapping
+from functools import partial
 from typing import Any, cast
 
 from sandtimer.client import wire
 from sandtimer.client.calls import Calls
+from sandtimer.client.forms import call, listing
+from sandtimer.client.pages import Pages
 from sandtimer.client.records import CancelStatus, CatchUp, Duration, Time, Timer, TimerSet
 
 
 class TimerCalls(Calls):
-    def set_timer(
+    @call
+    async def set_timer(
         self,
         topic: str,
         name: str,
@@ -38,22 +42,28 @@ class TimerCalls(Calls):
             partition=partition,
             headers=headers,
         )
-        return wire.read(TimerSet, self._transport.call("PUT", wire.timer_path(topic, name), body))
+        return wire.read(TimerSet, await self._transport.request("PUT", wire.timer_path(topic, name), body))
 
-    def get_timer(self, topic: str, name: str) -> Timer:
-        return wire.read(Timer, self._transport.call("GET", wire.timer_path(topic, name)))
+    @call
+    async def get_timer(self, topic: str, name: str) -> Timer:
+        return wire.read(Timer, await self._transport.request("GET", wire.timer_path(topic, name)))
 
-    def list_timers(self, topic: str, *, prefix: str | None = None) -> Iterator[Timer]:
-        pages = self._transport.pages(f"{wire.topic_path(topic)}/timers", "timers", wire.given(prefix=prefix))
-        return (wire.read(Timer, timer) for timer in pages)
+    @listing
+    def list_timers(self, topic: str, *, prefix: str | None = None) -> AsyncIterator[Timer]:
+        path = f"{wire.topic_path(topic)}/timers"
+        return Pages(self._transport, path, "timers", partial(wire.read, Timer), wire.given(prefix=prefix))
 
-    def delete_timer(self, topic: str, name: str) -> CancelStatus:
+    @call
+    async def delete_timer(self, topic: str, name: str) -> CancelStatus:
         """Cancel the timer's pending message. The answer means what it does for `cancel`."""
-        return cast(CancelStatus, self._transport.call("DELETE", wire.timer_path(topic, name))["status"])
+        answer = await self._transport.request("DELETE", wire.timer_path(topic, name))
+        return cast(CancelStatus, answer["status"])
 
-    def pause_timer(self, topic: str, name: str) -> Timer:
+    @call
+    async def pause_timer(self, topic: str, name: str) -> Timer:
         """Stop a recurring timer from firing until it is resumed."""
-        return wire.read(Timer, self._transport.call("PATCH", wire.timer_path(topic, name), {"paused": True}))
+        return wire.read(Timer, await self._transport.request("PATCH", wire.timer_path(topic, name), {"paused": True}))
 
-    def resume_timer(self, topic: str, name: str) -> Timer:
-        return wire.read(Timer, self._transport.call("PATCH", wire.timer_path(topic, name), {"paused": False}))
+    @call
+    async def resume_timer(self, topic: str, name: str) -> Timer:
+        return wire.read(Timer, await self._transport.request("PATCH", wire.timer_path(topic, name), {"paused": False}))

@@ -1,14 +1,18 @@
 """The client's calls that manage topics."""
 
-from collections.abc import Iterator
+from collections.abc import AsyncIterator
+from functools import partial
 
 from sandtimer.client import wire
 from sandtimer.client.calls import Calls
+from sandtimer.client.forms import call, listing
+from sandtimer.client.pages import Pages
 from sandtimer.client.records import Topic, TopicKind
 
 
 class TopicCalls(Calls):
-    def create_topic(
+    @call
+    async def create_topic(
         self,
         topic: str,
         *,
@@ -21,15 +25,18 @@ class TopicCalls(Calls):
         body = wire.given(
             kind=kind, partitions=partitions, retention_seconds=retention_seconds, dedupe_seconds=dedupe_seconds
         )
-        return wire.read(Topic, self._transport.call("PUT", wire.topic_path(topic), body))
+        return wire.read(Topic, await self._transport.request("PUT", wire.topic_path(topic), body))
 
-    def get_topic(self, topic: str) -> Topic:
-        return wire.read(Topic, self._transport.call("GET", wire.topic_path(topic)))
+    @call
+    async def get_topic(self, topic: str) -> Topic:
+        return wire.read(Topic, await self._transport.request("GET", wire.topic_path(topic)))
 
-    def list_topics(self) -> Iterator[Topic]:
-        return (wire.read(Topic, topic) for topic in self._transport.pages("/topics", "topics"))
+    @listing
+    def list_topics(self) -> AsyncIterator[Topic]:
+        return Pages(self._transport, "/topics", "topics", partial(wire.read, Topic))
 
-    def update_topic(
+    @call
+    async def update_topic(
         self,
         topic: str,
         *,
@@ -39,8 +46,9 @@ class TopicCalls(Calls):
     ) -> Topic:
         """Add partitions, or change the retention and the dedupe window of later messages."""
         body = wire.given(partitions=partitions, retention_seconds=retention_seconds, dedupe_seconds=dedupe_seconds)
-        return wire.read(Topic, self._transport.call("PATCH", wire.topic_path(topic), body))
+        return wire.read(Topic, await self._transport.request("PATCH", wire.topic_path(topic), body))
 
-    def delete_topic(self, topic: str) -> None:
+    @call
+    async def delete_topic(self, topic: str) -> None:
         """Delete a topic with its messages, timers, groups and entries."""
-        self._transport.call("DELETE", wire.topic_path(topic), missing_is_done=True)
+        await self._transport.request("DELETE", wire.topic_path(topic), missing_is_done=True)

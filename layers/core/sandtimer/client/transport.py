@@ -1,27 +1,50 @@
-"""One call to the API: credentials, retries, and answers turned into errors."""
+"""One call to the API: credentials, retries, and answers turned into errors. Subclasses do the sending and waiting."""
 
-import os
 import re
-import time
-from collections.abc import Callable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
-from urllib.parse import quote, unquote, urlencode
+from typing import NamedTuple, TypeVar
+from urllib.parse import quote, urlencode
 
-import urllib3
-from urllib3.exceptions import ConnectTimeoutError, HTTPError, LocationParseError, ProxyError, SSLError
-
-from sandtimer import json_text, limits
-from sandtimer.client.aws import Aws
+from sandtimer import json_text
+from sandtimer.client.settings import Settings
 from sandtimer.client.wire import Json, to_json
 from sandtimer.errors import Conflict, InvalidInput, NotFound, SandtimerError, TooLarge, Unauthorized, Unavailable
 from sandtimer.runtime import Runtime
 
+_T = TypeVar("_T")
 _ERRORS = {401: Unauthorized, 403: Unauthorized, 404: NotFound, 409: Conflict, 413: TooLarge, 429: Unavailable}
-_LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|\[::1\]")
 _LONGEST_PAUSE_SECONDS = 20
 # NAT gateways drop idle connections in silence, and a produce that fails on one could not be sent again.
-_IDLE_SECONDS = 50
+IDLE_SECONDS = 50
+
+
+class Request(NamedTuple):
+    method: str
+    url: str
+    headers: dict[str, str]
+    data: bytes | None
+    connect_seconds: float
+    read_seconds: float
+    is_long_poll: bool
+
+
+class Response(NamedTuple):
+    status: int
+    data: bytes
+    retry_after: str
+
+
+class NotSent(Exception):
+    """No connection was made, for the reason given, if it is known."""
+
+
+class NoAnswer(Exception):
+    """The request may have arrived. `__cause__` is the HTTP library's error, as it is for `NotSent`."""
+
+    def __init__(self, *, timed_out: bool) -> None:
+        super().__init__("timed out" if timed_out else "the connection broke")
 
 
 class _Failure(Exception):
@@ -31,44 +54,47 @@ class _Failure(Exception):
         self.error, self.unknown, self.pause_seconds = error, unknown, pause_seconds
 
 
-class Transport:
-    def __init__(
-        self,
-        url: str,
-        *,
-        token: str | Callable[[], str] | None,
-        sign: bool | None,
-        aws: Aws,
-        timeout_seconds: float,
-        max_attempts: int,
-        parse_float: Callable[[str], Any],
-    ) -> None:
-        self.url = url.strip().rstrip("/")
-        try:
-            self._address = urllib3.util.parse_url(self.url)
-        except LocationParseError:
-            self._address = urllib3.util.Url()
-        if self._address.scheme not in ("http", "https") or not self._address.host or self._address.query:
-            raise InvalidInput(f"{url!r} is not the API's URL: give one that starts with https:// or http://")
-        self.is_loopback = bool(_LOOPBACK.fullmatch(self._address.host))
+class Transport(ABC):
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
         self.runtime = Runtime()
-        self._token, self._aws = token, aws
-        # API Gateway serves only HTTPS, so plain HTTP goes unsigned. A loopback URL may still be a tunnel to the
-        # gateway: if it answers 403, the call is signed and sent again.
-        self._signs = self._address.scheme == "https" if sign is None else sign
-        self._signs_if_asked = sign is None and self.is_loopback and not token
-        self._timeout_seconds, self._max_attempts = timeout_seconds, max_attempts
-        self._decode = json_text.lenient_decoder(parse_float).decode
-        self._pool, self._pool_pid, self._used_at = self._make_pool(), os.getpid(), time.time()
+        self._was_asked_to_sign = False
+        self._decode = json_text.lenient_decoder(settings.parse_float).decode
+
+    @abstractmethod
+    async def _send(self, request: Request) -> Response:
+        """One exchange, with no retry or redirect. Raises `NotSent` or `NoAnswer`."""
+
+    @abstractmethod
+    async def _sleep_ms(self, duration_ms: float) -> None: ...
+
+    @abstractmethod
+    async def _run_slow(self, function: Callable[[], _T]) -> _T:
+        """Call a function that may block."""
+
+    @property
+    def url(self) -> str:
+        return self.settings.find_address().url
+
+    @property
+    def is_loopback(self) -> bool:
+        return self.settings.find_address().is_loopback
 
     @property
     def has_credentials(self) -> bool:
-        return bool(self._token) or self._signs
+        return bool(self.settings.token) or self._signs
 
-    def close(self) -> None:
-        self._pool.clear()
+    @property
+    def _signs(self) -> bool:
+        """API Gateway serves only HTTPS, so plain HTTP goes unsigned.
 
-    def call(
+        A loopback URL may still be a tunnel to the gateway: if it answers 403, the call is signed and sent again.
+        """
+        if self.settings.sign is not None:
+            return self.settings.sign
+        return self._was_asked_to_sign or self.settings.find_address().scheme == "https"
+
+    async def request(
         self,
         method: str,
         path: str,
@@ -85,6 +111,8 @@ class Transport:
         With `missing_is_done`, a 404 after a lost answer means that the lost attempt did the deleting. Without
         `retries` there is one attempt, for a caller that has its own way of trying again.
         """
+        if self.settings.address is None:
+            await self._run_slow(self.settings.find_address)
         url = self.url + path
         if query:
             url += "?" + urlencode(query, quote_via=quote, errors="surrogatepass")
@@ -92,7 +120,7 @@ class Transport:
         attempt, unknown = 0, False
         while True:
             try:
-                return self._attempt(method, url, data, wait_seconds)
+                return await self._attempt(method, url, data, wait_seconds)
             except _Failure as failure:
                 attempt, unknown, error = attempt + 1, unknown or failure.unknown, failure.error
                 if isinstance(error, NotFound) and unknown and missing_is_done:
@@ -100,55 +128,51 @@ class Transport:
                 if unknown and not repeatable:
                     error = Unavailable(f"{error}; the call may have taken effect, so it was not sent again")
                     raise error from failure.__cause__
-                if not (retries and isinstance(error, Unavailable)) or attempt >= self._max_attempts:
+                if not (retries and isinstance(error, Unavailable)) or attempt >= self.settings.max_attempts:
                     raise error from failure.__cause__
-                self.runtime.sleep_ms(failure.pause_seconds * 1000)
-                self.runtime.back_off(attempt, 50, _LONGEST_PAUSE_SECONDS * 1000)
+                longest_ms = min(_LONGEST_PAUSE_SECONDS * 1000, 50 * 2 ** min(attempt, 30))
+                backoff_ms = self.runtime.random.uniform(longest_ms / 4, longest_ms)
+                await self._sleep_ms(failure.pause_seconds * 1000 + backoff_ms)
 
-    def pages(self, path: str, field: str, query: Json | None = None) -> Iterator[Json]:
-        """Every item of a list, fetched as it is needed. Short pages come first, for callers that want only a few."""
-        query = {**(query or {}), "limit": 100}
-        while True:
-            answer = self.call("GET", path, query=query)
-            yield from answer[field]
-            if not answer.get("next_page"):
-                return
-            query |= {"page": answer["next_page"], "limit": limits.PAGE}
-
-    def _attempt(self, method: str, url: str, data: bytes | None, wait_seconds: float) -> Json:
-        headers = {"User-Agent": "sandtimer-python"} | ({"Content-Type": "application/json"} if data else {})
-        signed = self._signs and not self._token
-        if self._token:
-            token = (self._token() if callable(self._token) else self._token).strip().removeprefix("Bearer ")
-            if not re.fullmatch(r"[!-~]+", token):
-                raise InvalidInput("the token is empty or has spaces or other odd characters: give the JWT alone")
-            headers["Authorization"] = f"Bearer {token}"
-        elif signed:
-            headers = self._aws.sign(method, url, headers, data)
-        timeout = urllib3.Timeout(connect=min(10, self._timeout_seconds), read=self._timeout_seconds + wait_seconds)
+    async def _attempt(self, method: str, url: str, data: bytes | None, wait_seconds: float) -> Json:
+        settings, had_credentials = self.settings, self.has_credentials
+        headers = await self._headers(method, url, data)
+        connect_seconds, read_seconds = min(10, settings.timeout_seconds), settings.timeout_seconds + wait_seconds
+        request = Request(method, url, headers, data, connect_seconds, read_seconds, is_long_poll=wait_seconds > 0)
         try:
-            response = self._fresh_pool().request(
-                method, url, body=data, headers=headers, timeout=timeout, retries=False, redirect=False
-            )
-        except (ConnectTimeoutError, ProxyError) as error:
-            advice = "start it with `sandtimer dev`, or give another URL" if self.is_loopback else "check the URL"
-            cause = getattr(error.__cause__, "strerror", None) or "no connection"
-            raise _Failure(Unavailable(f"cannot reach the API at {self.url} ({cause}): {advice}")) from error
-        except HTTPError as error:
-            if isinstance(error, SSLError) and re.search("CERTIFICATE_VERIFY|WRONG_VERSION", str(error)):
-                raise InvalidInput(f"no secure connection to {self.url} ({error}): check the URL") from error
-            cause = "timed out" if isinstance(error, urllib3.exceptions.TimeoutError) else "the connection broke"
-            raise _Failure(Unavailable(f"no answer from {self.url} ({cause})"), unknown=True) from error
+            response = await self._send(request)
+        except (NotSent, NoAnswer) as error:
+            raise self._network_failure(error) from error.__cause__
         answer = None
         with suppress(ValueError, RecursionError):
             answer = self._decode(response.data.decode() or "{}")
         if 200 <= response.status < 300 and isinstance(answer, dict):
             return answer
         answer = answer if isinstance(answer, dict) else {}
-        if response.status == 403 and "code" not in answer and self._signs_if_asked and not signed:
-            self._signs = True
-            return self._attempt(method, url, data, wait_seconds)
-        raise self._failure(response.status, answer, response.headers.get("Retry-After", ""))
+        may_sign = settings.sign is None and self.is_loopback and not had_credentials
+        if response.status == 403 and "code" not in answer and may_sign:
+            self._was_asked_to_sign = True
+            return await self._attempt(method, url, data, wait_seconds)
+        raise self._failure(response.status, answer, response.retry_after)
+
+    async def _headers(self, method: str, url: str, data: bytes | None) -> dict[str, str]:
+        headers = {"User-Agent": "sandtimer-python"} | ({"Content-Type": "application/json"} if data else {})
+        if given := self.settings.token:
+            token = (await self._run_slow(given) if callable(given) else given).strip().removeprefix("Bearer ")
+            if not re.fullmatch(r"[!-~]+", token):
+                raise InvalidInput("the token is empty or has spaces or other odd characters: give the JWT alone")
+            return headers | {"Authorization": f"Bearer {token}"}
+        if self._signs:  # Signing may have to refresh the credentials.
+            return await self._run_slow(lambda: self.settings.aws.sign(method, url, headers, data))
+        return headers
+
+    def _network_failure(self, error: NotSent | NoAnswer) -> Exception:
+        if re.search("CERTIFICATE_VERIFY|WRONG_VERSION", str(error.__cause__)):
+            return InvalidInput(f"no secure connection to {self.url} ({error.__cause__}): check the URL")
+        if isinstance(error, NoAnswer):
+            return _Failure(Unavailable(f"no answer from {self.url} ({error})"), unknown=True)
+        advice = "start it with `sandtimer dev`, or give another URL" if self.is_loopback else "check the URL"
+        return _Failure(Unavailable(f"cannot reach the API at {self.url} ({str(error) or 'no connection'}): {advice}"))
 
     def _failure(self, status: int, answer: Json, retry_after: str) -> _Failure:
         kind = Unavailable if status >= 500 else _ERRORS.get(status, InvalidInput)
@@ -170,22 +194,3 @@ class Transport:
         pause_seconds = min(float(retry_after), _LONGEST_PAUSE_SECONDS) if retry_after.isdecimal() else 0
         # The gateway's own 429 turns a request away before any function sees it.
         return _Failure(error, unknown=status >= 500 or (status == 429 and is_problem), pause_seconds=pause_seconds)
-
-    def _fresh_pool(self) -> urllib3.PoolManager:
-        """The connection pool, made anew after a fork or a long idle time."""
-        now = time.time()
-        if self._pool_pid != os.getpid() or now - self._used_at > _IDLE_SECONDS:
-            self._pool, self._pool_pid = self._make_pool(), os.getpid()
-        self._used_at = now
-        return self._pool
-
-    def _make_pool(self) -> urllib3.PoolManager:
-        options: dict[str, Any] = {"maxsize": 32, "ca_certs": os.environ.get("AWS_CA_BUNDLE") or None}
-        if not self.is_loopback:
-            from urllib.request import getproxies, proxy_bypass
-
-            if (proxy := getproxies().get(str(self._address.scheme))) and not proxy_bypass(str(self._address.host)):
-                proxy = proxy if "://" in proxy else f"http://{proxy}"
-                login = urllib3.make_headers(proxy_basic_auth=unquote(urllib3.util.parse_url(proxy).auth or ""))
-                return urllib3.ProxyManager(proxy, proxy_headers=login, **options)
-        return urllib3.PoolManager(**options)

@@ -5,6 +5,7 @@ from functools import partial
 from sandtimer.client import wire
 from sandtimer.client.client import Client
 from sandtimer.client.consume import Consumed
+from sandtimer.client.forms import blocking
 from sandtimer.client.records import Delivery, ReceiptStatus
 from sandtimer.errors import InvalidInput, SandtimerError
 from sandtimer.worker.handlers import Outcome, log
@@ -26,7 +27,7 @@ class Requests:
             lease_seconds=settings.lease_seconds,
             consumer=settings.consumer,
         )
-        send = partial(self._client._consume, self._topic, settings.group)
+        send = partial(blocking(self._client._consume), self._topic, settings.group)
         if not self.stack_is_old:
             try:
                 return send(body | {"isolate": True}, acks)
