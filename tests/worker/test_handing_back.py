@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from sandtimer import Client, Snooze, Worker
+from sandtimer import Client, Snooze
 from sandtimer.runtime import Runtime
 from tests.format.release import rolled_back
 from tests.support.client import Gateway, problem, wait_until
@@ -27,9 +27,9 @@ def refuse_release(gateway, refusal):
 class Hanging:
     """A worker with one place. Its first message is quick, so it fetches ahead, and its second hangs."""
 
-    def __init__(self, gateway, topic, **options):
+    def __init__(self, make_worker, gateway, topic, **options):
         self.seen, self.hangs, self.go_on = [], threading.Event(), threading.Event()
-        self.worker = Worker(Client(gateway.url, sign=False), "g", concurrency=1, wait_seconds=0.2, **options)
+        self.worker = make_worker(gateway.url, {"sign": False}, concurrency=1, wait_seconds=0.2, **options)
         self.worker.subscribe(topic, self.handle)
 
     def handle(self, message):
@@ -39,10 +39,10 @@ class Hanging:
             self.go_on.wait(60)
 
 
-def test_a_stop_releases_what_was_fetched_ahead(gateway, client, topic):
+def test_a_stop_releases_what_was_fetched_ahead(make_worker, gateway, client, topic):
     client.set_group(topic, "g", max_attempts=1)
     fill(client, topic, 50)
-    hanging = Hanging(gateway, topic)
+    hanging = Hanging(make_worker, gateway, topic)
     with running(hanging.worker):
         wait_until(lambda: hanging.hangs.is_set() and client.get_group(topic, "g").in_flight > 2)
         hanging.worker.stop()
@@ -52,20 +52,24 @@ def test_a_stop_releases_what_was_fetched_ahead(gateway, client, topic):
     assert client.get_group(topic, "g").dead == 0
 
 
-def test_a_stop_with_no_time_to_spare_releases_too(gateway, client, topic):
+def test_a_stop_with_no_time_to_spare_releases_too(make_worker, gateway, client, topic):
     client.set_group(topic, "g", max_attempts=1)
     fill(client, topic, 50)
-    hanging = Hanging(gateway, topic, shutdown_seconds=0)
+    hanging = Hanging(make_worker, gateway, topic, shutdown_seconds=0)
     with running(hanging.worker):
         assert hanging.hangs.wait(60)
     hanging.go_on.set()
     assert (attempts_left_in(client, topic), client.get_group(topic, "g").dead) == ([1] * 48, 0)
 
 
-def test_an_idle_worker_gets_what_waits_behind_a_hanging_handler(gateway, client, topic):
+def test_an_idle_worker_gets_what_waits_behind_a_hanging_handler(make_worker, gateway, client, topic):
     client.set_group(topic, "g", max_attempts=1)  # So a lease that ran out would show as a dead letter.
     fill(client, topic, 50)
-    hanging, idle, rest = Hanging(gateway, topic, lease_seconds=3), Worker(client, "g", wait_seconds=0.2), []
+    hanging, idle, rest = (
+        Hanging(make_worker, gateway, topic, lease_seconds=3),
+        make_worker(client.url, wait_seconds=0.2),
+        [],
+    )
     idle.subscribe(topic, lambda message: rest.append(message.value))
     with running(hanging.worker):
         assert hanging.hangs.wait(60)
@@ -80,10 +84,10 @@ def test_an_idle_worker_gets_what_waits_behind_a_hanging_handler(gateway, client
 
 
 @refusals
-def test_without_release_a_stop_runs_what_was_fetched(gateway, client, topic, refusal):
+def test_without_release_a_stop_runs_what_was_fetched(make_worker, gateway, client, topic, refusal):
     refuse_release(gateway, refusal)
     fill(client, topic, 10)
-    hanging = Hanging(gateway, topic)
+    hanging = Hanging(make_worker, gateway, topic)
     with running(hanging.worker):
         assert hanging.hangs.wait(60)
         hanging.worker.stop()
@@ -93,27 +97,27 @@ def test_without_release_a_stop_runs_what_was_fetched(gateway, client, topic, re
 
 
 @refusals
-def test_without_release_a_stop_nacks_what_it_has_no_time_for(gateway, client, topic, refusal):
+def test_without_release_a_stop_nacks_what_it_has_no_time_for(make_worker, gateway, client, topic, refusal):
     refuse_release(gateway, refusal)
     fill(client, topic, 10)
-    hanging = Hanging(gateway, topic, shutdown_seconds=0.2)
+    hanging = Hanging(make_worker, gateway, topic, shutdown_seconds=0.2)
     with running(hanging.worker):
         assert hanging.hangs.wait(60)
     hanging.go_on.set()
     assert attempts_left_in(client, topic) == [2] * 8
 
 
-def test_without_release_a_stuck_worker_nacks(gateway, client, topic):
+def test_without_release_a_stuck_worker_nacks(make_worker, gateway, client, topic):
     refuse_release(gateway, (403, {"message": "Forbidden"}))
     fill(client, topic, 10)
-    hanging = Hanging(gateway, topic, lease_seconds=2)
+    hanging = Hanging(make_worker, gateway, topic, lease_seconds=2)
     with running(hanging.worker):
         wait_until(lambda: gateway.sent_to("/nack"))
         assert wait_until(lambda: attempts_left_in(client, topic)) == [2] * 8
         hanging.go_on.set()
 
 
-def test_the_first_release_of_the_stack_is_asked_once_for_what_it_lacks():
+def test_the_first_release_of_the_stack_is_asked_once_for_what_it_lacks(make_worker):
     stack, one_at_a_time, attempts = rolled_back(Stack(MemoryDynamoDB(), Runtime())), threading.Lock(), []
 
     def answer(request):
@@ -130,7 +134,7 @@ def test_the_first_release_of_the_stack_is_asked_once_for_what_it_lacks():
         client = Client(gateway.url)
         client.create_topic("old")
         fill(client, "old", 1)
-        worker = Worker(client, "g", wait_seconds=0.02)
+        worker = make_worker(client.url, wait_seconds=0.02)
         worker.subscribe("old", handle)
         with running(worker):
             wait_until(lambda: len(attempts) == 3)

@@ -5,7 +5,6 @@ import subprocess
 import sys
 import threading
 
-from sandtimer import Client, Worker
 from tests.support.client import wait_until
 from tests.worker.running import fill, receipts_sent, running, unsettled
 
@@ -45,7 +44,7 @@ def test_of_300_messages_only_the_one_that_kills_is_a_dead_letter(server, client
 
 
 def test_an_isolated_message_is_released_behind_a_slow_handler_and_later_is_all_that_the_worker_holds(
-    gateway, client, new_topic
+    make_worker, gateway, client, new_topic
 ):
     slow, crashed, held_beside = new_topic(), new_topic(), []
     fill(client, slow, 1)
@@ -72,7 +71,7 @@ def test_an_isolated_message_is_released_behind_a_slow_handler_and_later_is_all_
         return status, data
 
     fetched, gateway.answer = [], note_fetches
-    worker = Worker(Client(gateway.url), "g", lease_seconds=2, wait_seconds=0.2)
+    worker = make_worker(gateway.url, lease_seconds=2, wait_seconds=0.2)
     worker.subscribe(slow, outlast_half_a_lease)
     worker.subscribe(crashed, note_what_is_held)
     with running(worker):

@@ -5,16 +5,16 @@ import threading
 
 import pytest
 
-from sandtimer import Client, InvalidInput, NotFound, Retry, Snooze, Worker
+from sandtimer import InvalidInput, NotFound, Retry, Snooze
 from tests.support.client import problem, wait_until
 from tests.worker.running import fill, receipts_sent, running, unsettled
 
 
-def test_each_topic_has_its_handler_and_acks_are_gathered(gateway, client, new_topic):
+def test_each_topic_has_its_handler_and_acks_are_gathered(make_worker, gateway, client, new_topic):
     first, second, seen = new_topic(), new_topic(), []
     fill(client, first, 200)
     fill(client, second, 1)
-    worker = Worker(Client(gateway.url), "g")
+    worker = make_worker(gateway.url)
     worker.subscribe(first, lambda message: seen.append(message.value))
 
     @worker.handler(second)
@@ -27,7 +27,7 @@ def test_each_topic_has_its_handler_and_acks_are_gathered(gateway, client, new_t
     assert len(gateway.sent_to("/ack")) < 50
 
 
-def test_concurrency_is_reached_and_kept_beside_an_idle_topic(client, new_topic):
+def test_concurrency_is_reached_and_kept_beside_an_idle_topic(make_worker, client, new_topic):
     busy, idle, together, active, peaks = new_topic(), new_topic(), threading.Barrier(3), set(), []
     fill(client, busy, 9)
 
@@ -38,7 +38,7 @@ def test_concurrency_is_reached_and_kept_beside_an_idle_topic(client, new_topic)
         together.wait(30)
         active.remove(message.id)
 
-    worker = Worker(client, "g", concurrency=3, wait_seconds=0.2)
+    worker = make_worker(client.url, concurrency=3, wait_seconds=0.2)
     worker.subscribe(idle, handle)
     worker.subscribe(busy, handle)
     with running(worker):
@@ -46,21 +46,21 @@ def test_concurrency_is_reached_and_kept_beside_an_idle_topic(client, new_topic)
     assert peaks == [3] * 9
 
 
-def test_an_exception_nacks_with_its_reason(client, topic):
+def test_an_exception_nacks_with_its_reason(make_worker, client, topic):
     client.set_group(topic, "g", max_attempts=3, backoff=0.01)
     client.produce(topic, "x")
 
     def handle(message):
         raise [Retry("not yet", delay="10ms"), SystemExit(), ValueError("no such user")][message.attempt - 1]
 
-    worker = Worker(client, "g", wait_seconds=0.2)
+    worker = make_worker(client.url, wait_seconds=0.2)
     worker.subscribe(topic, handle)
     with running(worker):
         (dead,) = wait_until(lambda: list(client.list_dead(topic, "g")))
     assert (dead.attempt, dead.reason) == (3, "ValueError: no such user")
 
 
-def test_the_lease_is_extended_while_the_handler_runs(gateway, client, topic):
+def test_the_lease_is_extended_while_the_handler_runs(make_worker, gateway, client, topic):
     fill(client, topic, 1)
     attempts = []
 
@@ -68,14 +68,14 @@ def test_the_lease_is_extended_while_the_handler_runs(gateway, client, topic):
         attempts.append(message.attempt)
         wait_until(lambda: len(gateway.sent_to("/extend")) >= 4)
 
-    worker = Worker(Client(gateway.url), "g", lease_seconds=2, wait_seconds=0.2)
+    worker = make_worker(gateway.url, lease_seconds=2, wait_seconds=0.2)
     worker.subscribe(topic, handle)
     with running(worker):
         wait_until(lambda: not unsettled(client, topic))
     assert (attempts, unsettled(client, topic)) == ([1], 0)
 
 
-def test_an_outage_is_waited_out_and_acks_survive_it(gateway, client, topic):
+def test_an_outage_is_waited_out_and_acks_survive_it(make_worker, gateway, client, topic):
     fill(client, topic, 1)
     seen = []
 
@@ -83,24 +83,24 @@ def test_an_outage_is_waited_out_and_acks_survive_it(gateway, client, topic):
         return problem(503, "unavailable") if len(gateway.sent_to(request.path)) <= 2 else gateway.forward(request)
 
     gateway.answer = fail_each_route_twice
-    worker = Worker(Client(gateway.url, max_attempts=1), "g", wait_seconds=0.2)
+    worker = make_worker(gateway.url, {"max_attempts": 1}, wait_seconds=0.2)
     worker.subscribe(topic, seen.append)
     with running(worker):
         wait_until(lambda: not unsettled(client, topic))
     assert len(seen) == 1
 
 
-def test_a_missing_topic_stops_the_worker(client):
-    worker = Worker(client, "g")
+def test_a_missing_topic_stops_the_worker(make_worker, client):
+    worker = make_worker(client.url)
     worker.subscribe("missing", print)
     with pytest.raises(NotFound):
         worker.run()
 
 
-def test_a_handler_that_outlasts_the_shutdown_is_not_acked(client, topic):
+def test_a_handler_that_outlasts_the_shutdown_is_not_acked(make_worker, client, topic):
     fill(client, topic, 1)
     release = threading.Event()
-    worker = Worker(client, "g", shutdown_seconds=0.1)
+    worker = make_worker(client.url, shutdown_seconds=0.1)
     worker.subscribe(topic, lambda _: (worker.stop(), release.wait(60)))
     worker.run(until_idle=True)
     release.set()
@@ -125,7 +125,7 @@ worker.run()
     assert (process.returncode, unsettled(client, topic)) == (0, 0)
 
 
-def test_a_snooze_spends_no_attempt(gateway, client, topic):
+def test_a_snooze_spends_no_attempt(make_worker, gateway, client, topic):
     client.set_group(topic, "g", max_attempts=1)
     fill(client, topic, 1)
     attempts = []
@@ -135,7 +135,7 @@ def test_a_snooze_spends_no_attempt(gateway, client, topic):
         if len(attempts) < 3:
             raise Snooze("50ms")
 
-    worker = Worker(Client(gateway.url), "g", wait_seconds=0.2)
+    worker = make_worker(gateway.url, wait_seconds=0.2)
     worker.subscribe(topic, handle)
     with running(worker):
         wait_until(lambda: len(attempts) == 3)
@@ -144,7 +144,7 @@ def test_a_snooze_spends_no_attempt(gateway, client, topic):
 
 
 @pytest.mark.parametrize("late", [lambda: None, lambda: 1 / 0], ids=["returns", "raises"])
-def test_a_timeout_nacks_and_frees_the_place_and_a_late_end_changes_nothing(client, topic, late):
+def test_a_timeout_nacks_and_frees_the_place_and_a_late_end_changes_nothing(make_worker, client, topic, late):
     client.set_group(topic, "g", max_attempts=1)
     fill(client, topic, 2)
     unblock, threads = threading.Event(), {}
@@ -155,7 +155,7 @@ def test_a_timeout_nacks_and_frees_the_place_and_a_late_end_changes_nothing(clie
             unblock.wait(60)
             late()
 
-    worker = Worker(client, "g", concurrency=1, timeout="500ms", wait_seconds=0.2)
+    worker = make_worker(client.url, concurrency=1, timeout="500ms", wait_seconds=0.2)
     worker.subscribe(topic, handle)
     with running(worker):
         wait_until(lambda: 1 in threads and not unsettled(client, topic))
@@ -167,9 +167,9 @@ def test_a_timeout_nacks_and_frees_the_place_and_a_late_end_changes_nothing(clie
     assert (dead, unsettled(client, topic)) == ([(0, "the handler timed out after 0.5 s")], 0)
 
 
-def test_without_prefetch_only_free_places_are_filled_and_acks_ride_along(gateway, client, topic):
+def test_without_prefetch_only_free_places_are_filled_and_acks_ride_along(make_worker, gateway, client, topic):
     fill(client, topic, 30)
-    worker = Worker(Client(gateway.url), "g", concurrency=1, prefetch=0)
+    worker = make_worker(gateway.url, concurrency=1, prefetch=0)
     worker.subscribe(topic, lambda _: None)
     worker.run(until_idle=True)
     consumes = [request.body for request in gateway.sent_to("/consume")]
@@ -179,7 +179,7 @@ def test_without_prefetch_only_free_places_are_filled_and_acks_ride_along(gatewa
     assert len(carried) > len(gateway.sent_to("/ack"))
 
 
-def test_an_ack_does_not_wait_for_the_poll_under_way(gateway, client, topic):
+def test_an_ack_does_not_wait_for_the_poll_under_way(make_worker, gateway, client, topic):
     fill(client, topic, 1)
     polling, answer = threading.Event(), threading.Event()
 
@@ -190,7 +190,7 @@ def test_an_ack_does_not_wait_for_the_poll_under_way(gateway, client, topic):
         return gateway.forward(request)
 
     gateway.answer = hold_later_polls
-    worker = Worker(Client(gateway.url, timeout_seconds=120), "g", wait_seconds=0.2)
+    worker = make_worker(gateway.url, {"timeout_seconds": 120}, wait_seconds=0.2)
     worker.subscribe(topic, lambda _: polling.wait(60))
     with running(worker):
         wait_until(lambda: not unsettled(client, topic))
@@ -199,11 +199,11 @@ def test_an_ack_does_not_wait_for_the_poll_under_way(gateway, client, topic):
 
 
 @pytest.mark.parametrize("failure", [problem(503, "unavailable"), problem(400, "invalid_receipt")], ids=["503", "400"])
-def test_a_consume_that_fails_with_its_acks_does_not_stop_the_worker(gateway, client, topic, failure):
+def test_a_consume_that_fails_with_its_acks_does_not_stop_the_worker(make_worker, gateway, client, topic, failure):
     fill(client, topic, 5)
     gateway.answer = lambda request: failure if "ack" in request.body else gateway.forward(request)
     seen = []
-    worker = Worker(Client(gateway.url, max_attempts=1), "g", concurrency=1, prefetch=0, wait_seconds=0.2)
+    worker = make_worker(gateway.url, {"max_attempts": 1}, concurrency=1, prefetch=0, wait_seconds=0.2)
     worker.subscribe(topic, lambda message: seen.append(message.value))
     with running(worker):
         wait_until(lambda: not unsettled(client, topic))
@@ -215,6 +215,6 @@ def test_a_consume_that_fails_with_its_acks_does_not_stop_the_worker(gateway, cl
 @pytest.mark.parametrize(
     "options", [{"prefetch": -1}, {"prefetch": 501}, {"prefetch": 1.5}, {"timeout": 0}, {"timeout": "soon"}]
 )
-def test_bad_options_are_refused(client, options):
+def test_bad_options_are_refused(make_worker, client, options):
     with pytest.raises(InvalidInput):
-        Worker(client, "g", **options)
+        make_worker(client.url, **options)

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
         Topic,
     )
     from sandtimer.errors import Conflict, InvalidInput, NotFound, SandtimerError, TooLarge, Unauthorized, Unavailable
+    from sandtimer.worker.async_worker import AsyncWorker
     from sandtimer.worker.handlers import Retry, Snooze
     from sandtimer.worker.worker import Worker
 else:
@@ -45,6 +46,7 @@ else:
                 "worker.handlers",
                 "worker.worker",
                 "client.async_client",  # From here on, asyncio is imported.
+                "worker.async_worker",
             ):
                 if found := getattr(import_module(f"sandtimer.{home}"), name, None):
                     globals()[name] = found
@@ -58,6 +60,7 @@ else:
 __all__ = [
     "AsyncClient",
     "AsyncGatherer",
+    "AsyncWorker",
     "Backoff",
     "Client",
     "Conflict",

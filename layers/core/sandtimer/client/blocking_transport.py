@@ -22,10 +22,12 @@ class BlockingTransport(Transport):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self._pool, self._pool_pid, self._used_at = self._make_pool(), os.getpid(), time.time()
+        self._pool = self._make_pool() if settings.address else None  # Or else the first call finds the address.
+        self._pool_pid, self._used_at = os.getpid(), time.time()
 
     def close(self) -> None:
-        self._pool.clear()
+        if self._pool:
+            self._pool.clear()
 
     async def _send(self, request: Request) -> Response:
         try:
@@ -53,7 +55,7 @@ class BlockingTransport(Transport):
     def _fresh_pool(self) -> urllib3.PoolManager:
         """The connection pool, made anew after a fork or a long idle time."""
         now = time.time()
-        if self._pool_pid != os.getpid() or now - self._used_at > IDLE_SECONDS:
+        if not self._pool or self._pool_pid != os.getpid() or now - self._used_at > IDLE_SECONDS:
             self._pool, self._pool_pid = self._make_pool(), os.getpid()
         self._used_at = now
         return self._pool

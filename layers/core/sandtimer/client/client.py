@@ -22,7 +22,15 @@ class Client(BaseClient, Blocking):
 
     _transport: BlockingTransport
 
+    @classmethod
+    def _with_settings(cls, settings: Settings) -> Self:
+        """A client with another's settings. If that has not looked up its stack yet, the first call does."""
+        client = cls.__new__(cls)
+        client._transport, client._batcher = BlockingTransport(settings), BlockingBatcher()
+        return client
+
     def _set_up(self, settings: Settings) -> None:
+        settings.find_address()
         self._transport, self._batcher = BlockingTransport(settings), BlockingBatcher()
 
     def _make_batcher(self, linger_seconds: float) -> BlockingBatcher:

@@ -2,16 +2,22 @@
 
 import inspect
 import logging
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from traceback import format_exception
 from typing import Literal
 
+from sandtimer import limits
 from sandtimer.client import wire
 from sandtimer.client.records import Delivery, Duration
 from sandtimer.times import parse_duration
 
 log = logging.getLogger("sandtimer.worker")
 Handler = Callable[[Delivery], object]
+# What asyncio says when a connection, a lock or a future is used on a loop that is not its own.
+_OTHER_LOOP = re.compile(r"RuntimeError: .*(Event loop is closed|a different (event )?loop)")
+_USE_ASYNC_WORKER = " (Worker gives each message a new event loop: to share a client or a lock, use AsyncWorker)"
 
 
 class Retry(Exception):
@@ -47,16 +53,28 @@ def to_seconds(duration: Duration) -> float:
 
 
 def call_handler(handler: Handler, delivery: Delivery) -> Outcome:
+    """A coroutine gets an event loop of its own."""
+    result = None
     try:
         if inspect.iscoroutine(result := handler(delivery)):
             import asyncio
 
             asyncio.run(result)
-    except Retry as retry:
-        return Outcome("nack", str(retry), retry.delay)
-    except Snooze as snooze:
-        return Outcome("release", "snoozed", snooze.delay)
     except BaseException as error:
-        log.exception("message %s of %s failed on attempt %d", delivery.id, delivery.topic, delivery.attempt)
-        return Outcome("nack", f"{type(error).__name__}: {error}".removesuffix(": "))
+        used_another_loop = inspect.iscoroutine(result) and _OTHER_LOOP.search("".join(format_exception(error)))
+        return outcome_of(error, delivery, advice=_USE_ASYNC_WORKER if used_another_loop else "")
     return ACK
+
+
+def outcome_of(error: BaseException, delivery: Delivery, *, advice: str = "") -> Outcome:
+    """What a handler's exception means for its message."""
+    if isinstance(error, Retry):
+        return Outcome("nack", str(error), error.delay)
+    if isinstance(error, Snooze):
+        return Outcome("release", "snoozed", error.delay)
+    line = "message %s of %s failed on attempt %d" + advice
+    log.error(line, delivery.id, delivery.topic, delivery.attempt, exc_info=error)
+    reason = f"{type(error).__name__}: {error}".removesuffix(": ")
+    if advice:  # The server cuts a long reason, and the advice must outlast that.
+        reason = reason.encode(errors="backslashreplace")[: limits.REASON_BYTES - len(advice)].decode(errors="ignore")
+    return Outcome("nack", reason + advice)

@@ -1,10 +1,11 @@
-"""One run of a worker: a thread for each place, a poller for each topic, and a watch on timeouts and the stop."""
+"""One run of a worker: a poller for each topic, and a watch on timeouts and the stop. Subclasses run the handlers."""
 
 import threading
 import time
+from abc import ABC, abstractmethod
 
 from sandtimer.client.client import Client
-from sandtimer.worker.handlers import Handler, Outcome, call_handler, log
+from sandtimer.worker.handlers import Handler, Outcome, log
 from sandtimer.worker.poller import Poller
 from sandtimer.worker.schedule import Job, Schedule
 from sandtimer.worker.settings import Settings
@@ -13,7 +14,7 @@ from sandtimer.worker.stop import Stop
 _TICK_SECONDS = 0.1
 
 
-class Pool:
+class Pool(ABC):
     """One condition guards the schedule and all leases. No request is made, and no handler runs, while it is held."""
 
     def __init__(self, client: Client, settings: Settings, handlers: dict[str, Handler], stop: Stop) -> None:
@@ -29,8 +30,7 @@ class Pool:
         try:
             for poller in self._pollers.values():
                 threading.Thread(target=poller.run, args=(until_idle,), name="sandtimer-poller", daemon=True).start()
-            for _ in range(self._settings.concurrency):
-                self._add_thread()
+            self._start_working()
             self._watch()
         finally:
             with self._changed:
@@ -42,6 +42,14 @@ class Pool:
         for poller in self._pollers.values():
             if poller.failure:
                 raise poller.failure
+
+    @abstractmethod
+    def _start_working(self) -> None:
+        """Begin to take jobs from `_wait_for_job`, and to pass each to `_finish` once its handler has ended."""
+
+    @abstractmethod
+    def _abandon(self, job: Job) -> None:
+        """Its handler has timed out, and its place is free."""
 
     def _watch(self) -> None:
         with self._changed:
@@ -56,24 +64,19 @@ class Pool:
                     self._time_out(job)
 
     def _time_out(self, job: Job) -> None:
-        """A thread cannot be killed, so another takes its place. It ends if its handler ever returns."""
         reason = f"the handler timed out after {self._settings.timeout_seconds:g} s"
         log.error("message %s of %s failed: %s, and may still be running", job.delivery.id, job.delivery.topic, reason)
         self._pollers[job.delivery.topic].leases.finish(job, Outcome("nack", reason))
-        self._add_thread()
+        self._abandon(job)
         self._changed.notify_all()
 
-    def _add_thread(self) -> None:
-        threading.Thread(target=self._work, name="sandtimer-worker", daemon=True).start()
-
-    def _work(self) -> None:
-        while job := self._wait_for_job():
-            outcome = call_handler(self._handlers[job.delivery.topic], job.delivery)
-            with self._changed:
-                self._changed.notify_all()
-                if not self._schedule.finish(job, time.monotonic()):
-                    return
+    def _finish(self, job: Job, outcome: Outcome) -> bool:
+        """False if the handler had timed out, so that its outcome does not count."""
+        with self._changed:
+            self._changed.notify_all()
+            if in_time := self._schedule.finish(job, time.monotonic()):
                 self._pollers[job.delivery.topic].leases.finish(job, outcome)
+            return in_time
 
     def _wait_for_job(self) -> Job | None:
         with self._changed:
