@@ -3,6 +3,7 @@ import os
 
 import pytest
 
+from tests.support.kafka_broker import Broker
 from tests.support.servers import OFFLINE_ENVIRONMENT, Dynalite
 
 for name in [name for name in os.environ if name.startswith(("AWS_", "SANDTIMER_", "GOHLAY_"))]:
@@ -14,6 +15,12 @@ os.environ.update(OFFLINE_ENVIRONMENT)
 def dynalite():
     with Dynalite() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory):
+    with Broker(tmp_path_factory.mktemp("kafka"), secure=True) as started:
+        yield started
 
 
 @pytest.fixture(autouse=True)

@@ -176,6 +176,11 @@ def _suspended(stack):
     topic.ok("PATCH", "/timers/daily", {"paused": True})
 
 
+def _own_id(stack):
+    topic = Topic(stack, "own-id").create(retention_seconds=HOUR)
+    return {"own_id": topic.produce("first", id=topic.own_id())["id"]}
+
+
 def _declared(stack):
     Topic(stack, "declared").create()
     Resources(stack.queues["admin"], stack.policy).handle(RESOURCE | {"RequestType": "Create"}, 10_000)
@@ -189,6 +194,7 @@ def make_additions():
     _suspended(stack)
     _unfinished_jobs(stack)
     _declared(stack)
+    held |= _own_id(stack)
     bulk = stack.queues["admin"].metadata.topic("held").uid
     items = [item for item in stack.dynamodb.items(stack.table_name) if item["pk"]["S"] != f"log#{bulk}#0"]
     return _lines({"now_ms": stack.runtime.now_ms(), "held": held}, items)

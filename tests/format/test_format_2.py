@@ -39,6 +39,15 @@ def test_unfinished_work_is_finished(stack):
     assert group.ok("POST", "/discard") == {"discarded": 28, "more": False}  # Those dead when the run began.
 
 
+def test_an_own_id_is_remembered_after_its_message(stack):
+    topic = Topic(stack, "own-id")
+    stack.runtime.advance(2 * HOUR)
+    stack.dynamodb.remove_expired(stack.runtime.now_ms())
+    topic.ok("PATCH", "", {"retention_seconds": 24 * HOUR})
+    topic.produce("second", id=HEAD["held"]["own_id"])
+    assert topic.group().drain_after(60) == []
+
+
 def test_a_resource_still_deletes_the_group_that_it_created(stack):
     assert stack.ok("GET", "/topics/declared/groups/workers")
     removal = dump.RESOURCE | {"RequestType": "Delete", "PhysicalResourceId": "declared/workers"}

@@ -10,14 +10,7 @@ from sandtimer.kafka.report import log
 from sandtimer.runtime import Runtime
 from sandtimer.store.schema import Item
 from sandtimer.store.table import Table
-from tests.support.kafka_broker import Broker
 from tests.support.kafka_lab import MODES, Lab
-
-
-@pytest.fixture(scope="session")
-def broker(tmp_path_factory):
-    with Broker(tmp_path_factory.mktemp("kafka"), secure=True) as started:
-        yield started
 
 
 @pytest.fixture(params=MODES)

@@ -1,5 +1,6 @@
 """The test clock, through the fixture that users get."""
 
+import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
@@ -42,6 +43,12 @@ def test_each_test_starts_empty_and_at_the_real_time(sandtimer_server, turn):
     assert sandtimer_server.now <= datetime.now(UTC)
     sandtimer_server.client.create_topic("left-behind")
     sandtimer_server.advance("1 week")
+
+
+def test_the_async_client_calls_the_same_server(server, client):
+    asyncio.run(server.async_client.produce("t", "hi", delay="1h"))
+    server.advance("1h")
+    assert values(asyncio.run(server.async_client.consume("t", "g"))) == ["hi"]
 
 
 def test_a_message_comes_when_the_clock_reaches_it_and_not_before(server, client):

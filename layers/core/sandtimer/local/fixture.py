@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+from sandtimer.client.async_client import AsyncClient
 from sandtimer.client.client import Client
 from sandtimer.local.server import LocalServer
 
@@ -15,3 +16,8 @@ class FixtureServer(LocalServer):
     @cached_property
     def client(self) -> Client:
         return self._running.enter_context(Client(self.url))
+
+    @cached_property
+    def async_client(self) -> AsyncClient:
+        """Its connections close with the event loop that opened them."""
+        return AsyncClient(self.url)

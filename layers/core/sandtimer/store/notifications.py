@@ -6,7 +6,6 @@ from pynamodb.expressions.operand import Path
 
 from sandtimer.chunks import chunked
 from sandtimer.store import keys
-from sandtimer.store.schema import QueueItem
 from sandtimer.store.table import Table
 from sandtimer.store.topics import Topic
 
