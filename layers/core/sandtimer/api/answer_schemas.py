@@ -1,6 +1,8 @@
-"""The JSON Schemas of the API's answers."""
+"""The JSON Schemas of the API's answers, and of the message that is pushed."""
 
 from typing import Any
+
+from sandtimer.api.fields import IN_SECONDS
 
 Schema = dict[str, Any]
 
@@ -26,6 +28,22 @@ def _choice(*values: str) -> Schema:
     return {"type": "string", "enum": list(values)}
 
 
+def _by_topic_kind(common: Schema, **kinds: Schema) -> Schema:
+    """An object with the `common` fields and all those of one kind of topic.
+
+    It is not a union of objects, because a generated client can read no field that one side of a union lacks.
+    """
+    optional = {
+        name: schema | {"description": f"Always there for a `{kind}` topic, and only then."}
+        for kind, fields in kinds.items()
+        for name, schema in fields.items()
+    }
+    return record(optional, **common) | {
+        "dependentRequired": {name: list(fields) for fields in kinds.values() for name in fields},
+        "minProperties": len(common) + min(map(len, kinds.values())),
+    }
+
+
 def _page(field: str, item: str) -> Schema:
     return record(**{field: many(ref(item))}, next_page=nullable(TEXT))
 
@@ -33,6 +51,8 @@ def _page(field: str, item: str) -> Schema:
 TEXT: Schema = {"type": "string"}
 COUNT: Schema = {"type": "integer", "minimum": 0}
 NUMBER: Schema = {"type": "number"}
+SECONDS: Schema = NUMBER | {"description": IN_SECONDS}
+WHOLE_SECONDS: Schema = COUNT | {"description": IN_SECONDS}
 FLAG: Schema = {"type": "boolean"}
 TIME: Schema = {"type": "string", "format": "date-time"}
 ID: Schema = {"type": "string", "minLength": 26, "maxLength": 26}
@@ -54,13 +74,13 @@ _OUTCOME = _choice("cancelled", "too_late")
 _GROUP: Schema = {
     "name": TEXT,
     "topic": TEXT,
-    "lease_seconds": NUMBER,
+    "lease_seconds": SECONDS,
     "max_attempts": COUNT,
-    "backoff": record(initial_seconds=NUMBER, multiplier=NUMBER, max_seconds=NUMBER),
+    "backoff": record(initial_seconds=SECONDS, multiplier=NUMBER, max_seconds=SECONDS),
     "paused": FLAG,
     "push": nullable(
         record(
-            dict.fromkeys(["url", "sqs_arn", "lambda_arn", "secret"], TEXT), concurrency=COUNT, timeout_seconds=NUMBER
+            dict.fromkeys(["url", "sqs_arn", "lambda_arn", "secret"], TEXT), concurrency=COUNT, timeout_seconds=SECONDS
         )
     ),
     "start": TEXT,
@@ -78,13 +98,19 @@ SCHEMAS: dict[str, Schema] = {
         name=TEXT,
         kind=_choice("timer", "kv"),
         partitions=COUNT,
-        retention_seconds=COUNT,
-        dedupe_seconds=COUNT,
+        retention_seconds=WHOLE_SECONDS,
+        dedupe_seconds=WHOLE_SECONDS,
         created_at=TIME,
     ),
     "Topics": _page("topics", "Topic"),
     "Produced": record(
-        messages=many({"anyOf": [record(id=ID, partition=COUNT, deliver_at=TIME, duplicate=FLAG), record(**_ENTRY)]})
+        messages=many(
+            _by_topic_kind(
+                {"partition": COUNT},
+                timer={"id": ID, "deliver_at": TIME, "duplicate": FLAG},
+                kv={"key": TEXT, "clustering_key": nullable(TEXT), "version": COUNT},
+            )
+        )
     ),
     "Message": record(_VALUE, **_MESSAGE),
     "Messages": _page("messages", "Message"),
@@ -101,6 +127,7 @@ SCHEMAS: dict[str, Schema] = {
         {"results": _RESULTS},
         messages=many(record(_VALUE | {"isolated": FLAG}, receipt=TEXT, attempt=COUNT, **_MESSAGE)),
     ),
+    "PushedMessage": record(_VALUE, attempt=COUNT, **_MESSAGE),
     "Results": record(results=_RESULTS),
     "GroupSettings": record(**_GROUP),
     "Group": record({"next_wakeup_at": nullable(TIME)}, **_GROUP, **_COUNTS, partitions=many(_PARTITION)),

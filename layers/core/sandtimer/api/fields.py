@@ -11,6 +11,8 @@ from sandtimer import limits, sandflake, times
 from sandtimer.errors import InvalidInput
 from sandtimer.json_text import Raw
 
+IN_SECONDS = "In seconds."
+
 _T = TypeVar("_T")
 _ID_PATTERN = "^[0-9A-HJKMNP-TV-Za-hjkmnp-tv-z]{25}[048CGMRWcgmrw]$"
 
@@ -22,9 +24,12 @@ class Field:
     required: bool = False
     # What a JSON null means here: "absent" (as if the field were left out), "a value" or "refused".
     null: str = "absent"
+    unit: str = ""  # A sentence that says what a number here counts. Every description of the field includes it.
 
     def described(self, description: str, default: object = None, **options: Any) -> "Field":
         """`default` is only told in words: given the schema's keyword, a generated client would send it in updates."""
+        if self.unit:
+            description = f"{description} {self.unit}"
         if default is not None:
             description = f"{description} The default is {default}."
         return replace(self, schema={**self.schema, "description": description}, **options)
@@ -88,7 +93,7 @@ def number(low: float, high: float, unit: str = "") -> Field:
 def seconds(low: float, high: float) -> Field:
     """The caller gives seconds, and the handler gets milliseconds."""
     field = number(low, high, f" seconds ({high // 3600:g} h)" if high % 3600 == 0 else " seconds")
-    return Field(field.schema, lambda value, name: round(field.read(value, name) * 1000))
+    return Field(field.schema, lambda value, name: round(field.read(value, name) * 1000), unit=IN_SECONDS)
 
 
 def text(max_bytes: int | None = None, *, empty: bool = True) -> Field:
@@ -171,10 +176,12 @@ PARTITION = integer(0, limits.PARTITIONS - 1)
 TIME = Field(
     {"type": ["string", "number"], "examples": ["2031-05-01T09:00:00Z", 1935392400]},
     _parsed_by(times.parse_time, "a time with its zone, or a Unix time", numbers=True),
+    unit="A time is text with a zone, such as RFC 3339, or a number of Unix seconds or milliseconds.",
 )
 DURATION = Field(
     {"type": ["string", "number"], "minimum": 0, "examples": [90, "1h30m"]},
     _parsed_by(times.parse_duration, 'a number of seconds, or a duration such as "1h30m"', numbers=True),
+    unit='A duration is a number of seconds, or text with units, such as "90s", "1h30m" or "2 days".',
 )
 
 

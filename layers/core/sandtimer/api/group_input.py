@@ -54,13 +54,18 @@ def _read_backoff(value: Any, name: str) -> Any:
     return {"initial_seconds": _PAUSE.read(min(fields.DURATION.read(value, name), 10**15) / 1000, name)}
 
 
-PLACE = Field({"type": ["string", "number"], "examples": ["earliest", "latest", "2026-05-01T09:00:00Z"]}, _read_place)
+_BACKOFF_OR_PAUSE = Field(
+    {**_BACKOFF.schema, "type": ["object", "string", "number"]}, _read_backoff, unit=fields.DURATION.unit
+)
+PLACE = Field(
+    {"type": ["string", "number"], "examples": ["earliest", "latest", "2026-05-01T09:00:00Z"]},
+    _read_place,
+    unit=fields.TIME.unit,
+)
 SETTINGS = fields.shape(
     lease_seconds=LEASE.described("How long a delivery is held before it is tried again.", Group.lease_ms // 1000),
     max_attempts=fields.integer(1, limits.ATTEMPTS).described("Deliveries before a dead letter.", Group.max_attempts),
-    backoff=Field({**_BACKOFF.schema, "type": ["object", "string", "number"]}, _read_backoff).described(
-        "The pause after a nack. A duration alone sets `initial_seconds`."
-    ),
+    backoff=_BACKOFF_OR_PAUSE.described("The pause after a nack. A duration alone sets `initial_seconds`."),
     paused=fields.BOOLEAN.described("A paused group is handed nothing."),
     push=_PUSH.described("Where to send due messages. Null goes back to consuming.", null="a value"),
     start=PLACE.described("Where a new group starts: `earliest`, `latest`, a time or an id.", Group.start),

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from sandtimer.api.answer_schemas import SCHEMAS, ref
+from sandtimer.api.answer_schemas import ID, SCHEMAS, TEXT, WHOLE_SECONDS, ref
 from sandtimer.api.route import NO_BODY, PATH_FIELDS, Route
 
 _PROBLEMS = {
@@ -22,6 +22,14 @@ _FROM_THE_GATEWAY = {
     "504": "The outcome is unknown: send the request again.",
 }
 _SIGV4 = "AWS Signature Version 4 for the service `execute-api`. This is the default."
+_RETRY_AFTER = {"Retry-After": {"description": "How many seconds to wait first.", "schema": WHOLE_SECONDS}}
+_WEBHOOK_HEADERS = {
+    "webhook-id": (ID, "The message's id, the same on every attempt."),
+    "webhook-timestamp": (TEXT | {"pattern": "^[0-9]+$"}, "When this attempt was sent, in Unix seconds."),
+    "webhook-signature": (TEXT, "`v1,` and an HMAC in base64. For a day after a rotation, two, with a space between."),
+    "Sandtimer-Topic": (TEXT, "The topic's name. The signature does not cover it."),
+    "Sandtimer-Group": (TEXT, "The group's name. The signature does not cover it."),
+}
 
 
 def document(routes: Iterable[Route]) -> dict[str, Any]:
@@ -29,17 +37,17 @@ def document(routes: Iterable[Route]) -> dict[str, Any]:
     for route in routes:
         paths.setdefault(route.path, {})[route.method.lower()] = _operation(route)
     problem = {"application/problem+json": {"schema": ref("Problem")}}
+    problems = {status: {"description": text, "content": problem} for status, text in _PROBLEMS.items()}
+    problems["503"]["headers"] = _RETRY_AFTER
     return {
         "openapi": "3.1.0",
         "info": {"title": "Sandtimer", "version": "1", "description": "Delayed messages, with no servers to run."},
         "paths": paths,
+        "webhooks": {"message": {"post": _webhook()}},
         "security": [{"iam": []}, {"jwt": []}, {}],  # The local server asks for neither.
         "components": {
             "schemas": SCHEMAS,
-            "responses": {
-                **{status: {"description": text, "content": problem} for status, text in _PROBLEMS.items()},
-                **{status: {"description": text} for status, text in _FROM_THE_GATEWAY.items()},
-            },
+            "responses": problems | {status: {"description": text} for status, text in _FROM_THE_GATEWAY.items()},
             "securitySchemes": {
                 "iam": {"type": "apiKey", "in": "header", "name": "Authorization", "description": _SIGV4},
                 "jwt": {"type": "http", "scheme": "bearer", "bearerFormat": "JWT"},
@@ -63,6 +71,8 @@ def _operation(route: Route) -> dict[str, Any]:
         "tags": [route.handler.__module__.rpartition(".")[2]],
         "parameters": [
             {"name": name, "in": where, "required": required, "schema": field.schema}
+            # Generators take a parameter's description from here, and not from its schema.
+            | ({"description": field.schema["description"]} if "description" in field.schema else {})
             for name, where, required, field in in_path + in_query
         ],
         "responses": answers | errors,
@@ -71,3 +81,22 @@ def _operation(route: Route) -> dict[str, Any]:
         content = {"application/json": {"schema": route.body.schema}}
         operation["requestBody"] = {"required": "required" in route.body.schema, "content": content}
     return operation
+
+
+def _webhook() -> dict[str, Any]:
+    pause = {"description": "Replaces the group's backoff, up to a day: seconds, or an HTTP date.", "schema": TEXT}
+    return {
+        "operationId": "receive_message",
+        "summary": "A due message, sent to a group's `push.url` and signed by the Standard Webhooks scheme.",
+        "description": "A Lambda target gets the same JSON as its event, and an SQS target as its message's body.",
+        "security": [],
+        "parameters": [
+            {"name": name, "in": "header", "required": True, "description": description, "schema": schema}
+            for name, (schema, description) in _WEBHOOK_HEADERS.items()
+        ],
+        "requestBody": {"required": True, "content": {"application/json": {"schema": ref("PushedMessage")}}},
+        "responses": {
+            "2XX": {"description": "Acks the message."},
+            "default": {"description": "Nacks the message.", "headers": {"Retry-After": pause}},
+        },
+    }

@@ -1,5 +1,6 @@
 """The routes of topics."""
 
+from dataclasses import replace
 from typing import Any
 
 from sandtimer import limits
@@ -10,7 +11,7 @@ from sandtimer.store.topics import Topic
 from sandtimer.times import format_time
 
 _DEFAULT = TopicSettings()
-_SPAN = fields.integer(1, limits.AHEAD_MS // 1000)
+_SPAN = replace(fields.integer(1, limits.AHEAD_MS // 1000), unit=fields.IN_SECONDS)
 _CHANGEABLE = {
     "partitions": fields.integer(1, limits.PARTITIONS).described("A timer topic can add more.", _DEFAULT.partitions),
     "retention_seconds": _SPAN.described("How long a message is kept after its due time.", _DEFAULT.retention_seconds),
