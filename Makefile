@@ -10,6 +10,10 @@ TO_DEVELOP := .venv/.ready-to-develop
 TO_FUZZ := .venv/.ready-to-fuzz
 TO_BUILD := $(SAM_ENVIRONMENT)/.ready
 TO_REHEARSE := .tools/ministack/.ready
+TYPESCRIPT := clients/typescript
+TO_COMPILE := $(TYPESCRIPT)/node_modules/.ready
+# Runs a script of the TypeScript package. Without Node.js it is skipped, but never in CI.
+NPM_RUN = $(if $(CI)$(shell command -v npm),$(MAKE) --no-print-directory --silent $(TO_COMPILE) && npm --prefix $(TYPESCRIPT) run --silent,@echo "Without npm, TypeScript is skipped:")
 # The --stack-name in ARGS, if any. Each stack needs its own folder in S3, since `sam delete` empties the folder.
 STACK_NAME = $(patsubst --stack-name=%,%,$(filter --stack-name=%,$(subst --stack-name ,--stack-name=,$(strip $(ARGS)))))
 
@@ -38,10 +42,12 @@ lint: $(TO_DEVELOP) ## Check style, types and the direction of imports
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
 	.venv/bin/lint-imports --no-cache
+	$(NPM_RUN) lint
 
-format: $(TO_DEVELOP) ## Fix what ruff can
+format: $(TO_DEVELOP) ## Fix what ruff and Biome can
 	.venv/bin/ruff check --fix-only
 	.venv/bin/ruff format
+	$(NPM_RUN) format
 
 template: $(TO_RUN) ## Write the routes into template.yaml
 	$(PYTHON) scripts/template
@@ -98,6 +104,7 @@ ministack: $(TO_REHEARSE) ## Install the emulator of AWS in .tools/ministack
 
 clean: ## Remove what was built and cached, but no environment
 	rm -rf .aws-sam .hypothesis .mypy_cache .pytest_cache .ruff_cache .tools/build dist
+	rm -rf $(addprefix $(TYPESCRIPT)/,dist src/generated *.tgz)
 
 $(PYTHON):
 	python=$$(scripts/find-python --any) && "$$python" -m venv .venv
@@ -112,6 +119,10 @@ $(TO_DEVELOP): pyproject.toml requirements-dev.txt $(LAMBDA_REQUIREMENTS) | $(PY
 
 $(TO_FUZZ): requirements-fuzz.txt $(TO_DEVELOP)
 	scripts/install .venv --requirement $<
+	@touch $@
+
+$(TO_COMPILE): $(TYPESCRIPT)/package.json
+	cd $(TYPESCRIPT) && npm install --no-package-lock --no-audit --no-fund --ignore-scripts --loglevel error
 	@touch $@
 
 $(TO_BUILD) $(TO_REHEARSE): .tools/%/.ready: requirements-%.txt

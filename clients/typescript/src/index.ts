@@ -1,0 +1,16 @@
+export { Client } from "./client.js";
+export {
+  Conflict,
+  InvalidInput,
+  NotFound,
+  PartlyProduced,
+  SandtimerError,
+  TooLarge,
+  Unauthorized,
+  Unavailable,
+} from "./errors.js";
+export { type Handler, Retry, Snooze } from "./handler.js";
+export { readPushed, verifyWebhook } from "./push.js";
+export type { ClientOptions } from "./transport.js";
+export type * from "./types.js";
+export { Worker, type WorkerOptions } from "./worker.js";
