@@ -13,7 +13,7 @@ TO_REHEARSE := .tools/ministack/.ready
 TYPESCRIPT := clients/typescript
 TO_COMPILE := $(TYPESCRIPT)/node_modules/.ready
 # Runs a script of the TypeScript package. Without Node.js it is skipped, but never in CI.
-NPM_RUN = $(if $(CI)$(shell command -v npm),$(MAKE) --no-print-directory --silent $(TO_COMPILE) && npm --prefix $(TYPESCRIPT) run --silent,@echo "Without npm, TypeScript is skipped:")
+NPM_RUN = $(if $(CI)$(shell command -v npm 2>/dev/null),$(MAKE) --no-print-directory --silent $(TO_COMPILE) && npm --prefix $(TYPESCRIPT) run --silent,@echo "Without npm, TypeScript is skipped:")
 # The --stack-name in ARGS, if any. Each stack needs its own folder in S3, since `sam delete` empties the folder.
 STACK_NAME = $(patsubst --stack-name=%,%,$(filter --stack-name=%,$(subst --stack-name ,--stack-name=,$(strip $(ARGS)))))
 

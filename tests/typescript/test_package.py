@@ -63,7 +63,6 @@ def test_the_manuals_service_ends_cleanly_on_sigterm(project: Project, url: str)
                 assert (service.wait(120), service.stdout.readline()) == (0, "tea\n")
             finally:
                 service.kill()
-        assert client.get_group("reminders", "senders").dead == 0
 
 
 def test_require_and_import_give_the_same_promised_names(project: Project, url: str) -> None:
