@@ -105,7 +105,11 @@ export async function listed(path: string): Promise<{ id: string; value: unknown
 }
 
 export async function until(condition: () => unknown): Promise<void> {
-  while (!(await condition())) await sleep(20);
+  const deadlineMs = performance.now() + 60_000;
+  while (!(await condition())) {
+    if (performance.now() > deadlineMs) throw new Error(`waited in vain for ${condition}`);
+    await sleep(20);
+  }
 }
 
 /** A promise that the test resolves. */
