@@ -10,7 +10,7 @@ from importlib import import_module
 import httpx
 
 from sandtimer.client.address import Address
-from sandtimer.client.transport import IDLE_SECONDS, NoAnswer, NotSent, Request, Response
+from sandtimer.client.transport import IDLE_SECONDS, NoAnswer, NotSent, Request, Response, refuse_if_insecure
 from sandtimer.errors import InvalidInput
 
 # Further requests wait their turn, so that a thousand tasks do not open a thousand sockets. Long polls do not count.
@@ -26,11 +26,11 @@ class Connections:
     """A connection works only on the event loop that opened it, so each loop has a pool, which closes with it."""
 
     def __init__(self, address: Address) -> None:
-        self._tls = ssl.create_default_context(cafile=os.environ.get("AWS_CA_BUNDLE") or None)
-        self._proxy = None
-        if proxy := address.find_proxy():
-            url, login = proxy
-            self._proxy = httpx.Proxy(url, headers=login, ssl_context=self._tls if url.startswith("https:") else None)
+        url, login = address.find_proxy() or ("", {})
+        is_proxy_secure = url.startswith("https:")
+        self._tls = _tls_context(is_used=address.scheme == "https" or is_proxy_secure)
+        proxy_tls = self._tls if is_proxy_secure else None
+        self._proxy = httpx.Proxy(url, headers=login, ssl_context=proxy_tls) if url else None
         self._pools: dict[asyncio.AbstractEventLoop, _Pool] = {}
 
     async def send(self, request: Request) -> Response:
@@ -72,6 +72,16 @@ class _Pool:
         self.lifetime = _close_with_the_loop(self.idle)
 
 
+def _tls_context(*, is_used: bool) -> ssl.SSLContext:
+    """It trusts what urllib3 does: AWS_CA_BUNDLE, or else the system's certificates, which are slow to load."""
+    if not is_used:
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:
+        return ssl.create_default_context(cafile=os.environ.get("AWS_CA_BUNDLE") or None)
+    except OSError as error:
+        raise InvalidInput(f"cannot read the certificates in AWS_CA_BUNDLE ({error}): check the file") from error
+
+
 async def _close_with_the_loop(idle: list[httpx.AsyncHTTPTransport]) -> AsyncIterator[None]:
     """A loop has no hook for its end, but `asyncio.run` closes each async generator that was started on it."""
     try:
@@ -104,6 +114,7 @@ async def _exchange(connection: httpx.AsyncHTTPTransport, request: Request) -> R
     except httpx.InvalidURL as error:
         raise InvalidInput(f"the request's URL cannot be sent ({error}): check the API's URL and the key") from error
     except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+        refuse_if_insecure(error)
         raise NotSent(_system_reason(error)) from error
     except (httpx.RequestError, OSError) as error:  # httpx lets a broken TLS stream's error through.
         raise NoAnswer(timed_out=isinstance(error, httpx.TimeoutException)) from error

@@ -10,7 +10,7 @@ from urllib3.exceptions import ConnectTimeoutError, HTTPError, ProxyError
 
 from sandtimer.client.forms import blocking
 from sandtimer.client.settings import Settings
-from sandtimer.client.transport import IDLE_SECONDS, NoAnswer, NotSent, Request, Response, Transport
+from sandtimer.client.transport import IDLE_SECONDS, NoAnswer, NotSent, Request, Response, Transport, refuse_if_insecure
 
 _T = TypeVar("_T")
 
@@ -43,6 +43,7 @@ class BlockingTransport(Transport):
         except (ConnectTimeoutError, ProxyError) as error:
             raise NotSent(getattr(error.__cause__, "strerror", None) or "") from error
         except HTTPError as error:
+            refuse_if_insecure(error)
             raise NoAnswer(timed_out=isinstance(error, urllib3.exceptions.TimeoutError)) from error
         return Response(response.status, response.data, response.headers.get("Retry-After", ""))
 

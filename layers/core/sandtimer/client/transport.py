@@ -47,6 +47,16 @@ class NoAnswer(Exception):
         super().__init__("timed out" if timed_out else "the connection broke")
 
 
+class _Insecure(Exception):
+    """The certificate is not trusted, or the server does not speak TLS."""
+
+
+def refuse_if_insecure(error: Exception) -> None:
+    """End the call, if this error of the HTTP library's is a failure of TLS that no retry can cure."""
+    if re.search("CERTIFICATE_VERIFY|WRONG_VERSION", str(error)):
+        raise _Insecure(str(error)) from error
+
+
 class _Failure(Exception):
     """One attempt failed. `unknown` says that it may have taken effect all the same."""
 
@@ -141,6 +151,8 @@ class Transport(ABC):
         request = Request(method, url, headers, data, connect_seconds, read_seconds, is_long_poll=wait_seconds > 0)
         try:
             response = await self._send(request)
+        except _Insecure as error:
+            raise InvalidInput(f"no secure connection to {self.url} ({error}): check the URL") from error.__cause__
         except (NotSent, NoAnswer) as error:
             raise self._network_failure(error) from error.__cause__
         answer = None
@@ -166,9 +178,7 @@ class Transport(ABC):
             return await self._run_slow(lambda: self.settings.aws.sign(method, url, headers, data))
         return headers
 
-    def _network_failure(self, error: NotSent | NoAnswer) -> Exception:
-        if re.search("CERTIFICATE_VERIFY|WRONG_VERSION", str(error.__cause__)):
-            return InvalidInput(f"no secure connection to {self.url} ({error.__cause__}): check the URL")
+    def _network_failure(self, error: NotSent | NoAnswer) -> _Failure:
         if isinstance(error, NoAnswer):
             return _Failure(Unavailable(f"no answer from {self.url} ({error})"), unknown=True)
         advice = "start it with `sandtimer dev`, or give another URL" if self.is_loopback else "check the URL"
