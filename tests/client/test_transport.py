@@ -272,6 +272,8 @@ def test_redrive_calls_until_there_is_no_more_and_no_ids_mean_none(gateway, clie
     [
         ("import sandtimer", "urllib3 dataclasses typing"),
         ("from sandtimer import *; Client('http://127.0.0.1:1')", "pynamodb aws_lambda_powertools botocore click"),
+        ("from sandtimer import *; AsyncClient('http://127.0.0.1:1')", "httpx anyio pydantic"),
+        ("from sandtimer import Client, Gatherer, Worker; Worker(Client('http://127.0.0.1:1'), 'g')", "asyncio"),
     ],
 )
 def test_imports_are_light(code, absent):

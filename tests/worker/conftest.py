@@ -15,4 +15,4 @@ class OnItsOwnLoop(AsyncWorker):
 def make_worker(request):
     """Makes a worker for a URL. A test that takes this runs with each kind of worker, and its kind of client."""
     kind, connect = (Worker, Client) if request.param == "Worker" else (OnItsOwnLoop, AsyncClient)
-    return lambda url, client_options=None, **options: kind(connect(url, **client_options or {}), "g", **options)
+    return lambda url, connecting=(), group="g", **options: kind(connect(url, **dict(connecting)), group, **options)

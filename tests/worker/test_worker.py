@@ -2,10 +2,11 @@ import signal
 import subprocess
 import sys
 import threading
+import uuid
 
 import pytest
 
-from sandtimer import InvalidInput, NotFound, Retry, Snooze
+from sandtimer import InvalidInput, NotFound, Retry, Snooze, Worker
 from tests.support.client import problem, wait_until
 from tests.worker.running import fill, receipts_sent, running, unsettled
 
@@ -90,6 +91,19 @@ def test_an_outage_is_waited_out_and_acks_survive_it(make_worker, gateway, clien
     assert len(seen) == 1
 
 
+def test_uuids_name_the_topic_the_group_and_the_consumer(client):
+    name, seen = uuid.uuid4(), []
+    client.create_topic(name)
+    client.produce(name, 1)
+    wait_until(lambda: client.set_group(name, name).lag)
+    worker = Worker(client, name, consumer=name)
+    worker.subscribe(name, seen.append)
+    with pytest.raises(InvalidInput, match="one handler"):
+        worker.subscribe(str(name), print)
+    worker.run(until_idle=True)
+    assert ([(m.topic, m.group) for m in seen], client.get_group(name, name).in_flight) == ([(str(name),) * 2], 0)
+
+
 def test_a_missing_topic_stops_the_worker(make_worker, client):
     worker = make_worker(client.url)
     worker.subscribe("missing", print)
@@ -110,7 +124,7 @@ def test_a_handler_that_outlasts_the_shutdown_is_not_acked(make_worker, client, 
 def test_sigterm_lets_the_running_handler_finish_and_ack(server, client, topic):
     fill(client, topic, 1)
     program = f"""
-from sandtimer import Client, Worker
+from sandtimer import Worker, Client, Worker
 worker = Worker(Client({server.url!r}), "g", concurrency=1, wait_seconds=0.2)
 worker.subscribe({topic!r}, lambda message: (print("started", flush=True), input()))
 worker.run()
@@ -213,7 +227,8 @@ def test_a_consume_that_fails_with_its_acks_does_not_stop_the_worker(make_worker
 
 
 @pytest.mark.parametrize(
-    "options", [{"prefetch": -1}, {"prefetch": 501}, {"prefetch": 1.5}, {"timeout": 0}, {"timeout": "soon"}]
+    "options",
+    [{"prefetch": -1}, {"prefetch": 501}, {"prefetch": 1.5}, {"timeout": 0}, {"timeout": "soon"}, {"group": ".."}],
 )
 def test_bad_options_are_refused(make_worker, client, options):
     with pytest.raises(InvalidInput):

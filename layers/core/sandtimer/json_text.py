@@ -3,11 +3,14 @@
 import gc
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
+from functools import cache
 from json.encoder import encode_basestring
 from typing import Any, NoReturn
 
 _LARGE = 100_000
+_Convert = Callable[[Any], Any]
 
 
 class Raw:
@@ -55,36 +58,50 @@ def lenient_decoder(parse_float: Callable[[str], Any] = exact_number) -> json.JS
 lenient_loads = lenient_decoder().decode
 
 
-def _refuse_type(value: object) -> NoReturn:
+def refuse_type(value: object) -> NoReturn:
     raise TypeError(f"it holds a {type(value).__name__}")
 
 
-_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_refuse_type).encode
+@cache
+def _encoder(convert: _Convert) -> Callable[[Any], str]:
+    return json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=convert).encode
 
 
-def dumps(value: Any) -> bytes:
-    """Compact UTF-8, with half a surrogate pair as its escape. Raises TypeError, ValueError or RecursionError."""
+_encode = _encoder(refuse_type)
+
+
+def dumps(value: Any, convert: _Convert = refuse_type) -> bytes:
+    """Compact UTF-8, with half a surrogate pair as its escape. Raises TypeError, ValueError or RecursionError.
+
+    `convert` gives what to write in place of a value or key of another type, or raises TypeError.
+    """
     try:
-        text = _encode(value)
-    except TypeError:  # The standard encoder is much faster, but cannot write a Raw or a Decimal.
-        text = _encode_exactly(value)
+        text = _encoder(convert)(value)
+    except TypeError:  # The standard encoder is much faster, but cannot write a Raw or a Decimal, or convert a key.
+        text = _encode_exactly(value, convert)
     return text.encode(errors="backslashreplace")
 
 
-def _encode_exactly(value: Any) -> str:
+def _encode_exactly(value: Any, convert: _Convert) -> str:
     if isinstance(value, str):
         return encode_basestring(value)
     if isinstance(value, dict):
-        return "{" + ",".join([f"{_encode_key(key)}:{_encode_exactly(item)}" for key, item in value.items()]) + "}"
+        pairs = [f"{_encode_key(key, convert)}:{_encode_exactly(item, convert)}" for key, item in value.items()]
+        return "{" + ",".join(pairs) + "}"
     if isinstance(value, list | tuple):
-        return "[" + ",".join([_encode_exactly(item) for item in value]) + "]"
+        return "[" + ",".join([_encode_exactly(item, convert) for item in value]) + "]"
     if isinstance(value, Decimal) and not value.is_finite():
         raise ValueError(f"it holds {value}")
-    return str(value) if isinstance(value, Raw | Decimal) else _encode(value)
+    if isinstance(value, Raw | Decimal):
+        return str(value)
+    return _encode(value) if isinstance(value, int | float | None) else _encode_exactly(convert(value), convert)
 
 
-def _encode_key(key: Any) -> str:
+def _encode_key(key: Any, convert: _Convert) -> str:
     """A number, a boolean or None is quoted as the standard encoder quotes it."""
+    if not isinstance(key, str | int | float | None):
+        with suppress(TypeError):  # The standard encoder's error says that the trouble is a key.
+            key = convert(key)
     return encode_basestring(key) if isinstance(key, str) else _encode({key: 0})[1:-3]
 
 

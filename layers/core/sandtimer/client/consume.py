@@ -10,7 +10,7 @@ from sandtimer.client import wire
 from sandtimer.client.batches import Send
 from sandtimer.client.calls import Calls
 from sandtimer.client.forms import call, settling
-from sandtimer.client.records import Delivery, Duration, Receipt, ReceiptStatus
+from sandtimer.client.records import Delivery, Duration, Name, Receipt, ReceiptStatus
 from sandtimer.errors import InvalidInput
 
 
@@ -35,14 +35,14 @@ class ConsumingCalls(Calls):
     @call
     async def consume(
         self,
-        topic: str,
-        group: str,
+        topic: Name,
+        group: Name,
         *,
         max_messages: int | None = None,
         wait_seconds: float | None = None,
         lease_seconds: float | None = None,
         partition: int | None = None,
-        consumer: str | None = None,
+        consumer: Name | None = None,
         ack: Receipt | Iterable[Receipt] = (),
     ) -> list[Delivery]:
         """Lease up to `max_messages` (10) that are due, waiting up to `wait_seconds` (0, at most 20) for the first.
@@ -81,8 +81,9 @@ class ConsumingCalls(Calls):
         """Keep the lease for `lease_seconds` from now. The receipt stays valid."""
         return await self._settle("extend", deliveries, wire.given(lease_seconds=lease_seconds))
 
-    async def _consume(self, topic: str, group: str, body: wire.Json, acks: Sequence[Receipt]) -> Consumed:
-        if not all(isinstance(ack, Receipt) and (ack.topic, ack.group) == (topic, group) for ack in acks):
+    async def _consume(self, topic: Name, group: Name, body: wire.Json, acks: Sequence[Receipt]) -> Consumed:
+        topic, group = wire.check_name("topic", topic), wire.check_name("group", group)
+        if not all(isinstance(ack, Receipt) and (str(ack.topic), str(ack.group)) == (topic, group) for ack in acks):
             raise InvalidInput("ack takes what consume returned for this same topic and group")
         body = body | ({"ack": [ack.receipt for ack in acks]} if acks else {})
         path = f"{wire.group_path(topic, group)}/consume"

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 from sandtimer.client.batches import AnyFuture, Batcher, Send
 from sandtimer.client.consume import nack_fields
 from sandtimer.client.forms import Awaited, Blocking, call, gathered, run_blocking, with_blocking_forms
-from sandtimer.client.records import Duration, NewMessage, Produced, Receipt, ReceiptStatus, Time
+from sandtimer.client.records import Duration, Name, NewMessage, Produced, Receipt, ReceiptStatus, Time
 
 if TYPE_CHECKING:
     from sandtimer.client.base import BaseClient
@@ -21,16 +21,16 @@ class _BaseGatherer:
     @gathered
     async def produce(
         self,
-        topic: str,
+        topic: Name,
         value: Any,
         *,
         delay: Duration | None = None,
         deliver_at: Time | None = None,
-        key: str | None = None,
+        key: Name | None = None,
         partition: int | None = None,
         headers: Mapping[str, str] | None = None,
         id: str | None = None,
-        dedupe_key: str | None = None,
+        dedupe_key: Name | None = None,
         idempotent: bool = False,
     ) -> Awaitable[Produced]:
         message = NewMessage(

@@ -8,7 +8,7 @@ from sandtimer.client import wire
 from sandtimer.client.calls import Calls
 from sandtimer.client.forms import call, listing
 from sandtimer.client.pages import Pages
-from sandtimer.client.records import Backoff, DeadLetter, Duration, Group, GroupStatus, Push, Time
+from sandtimer.client.records import Backoff, DeadLetter, Duration, Group, GroupStatus, Name, Push, Time
 from sandtimer.errors import InvalidInput
 
 
@@ -16,8 +16,8 @@ class GroupCalls(Calls):
     @call
     async def set_group(
         self,
-        topic: str,
-        group: str,
+        topic: Name,
+        group: Name,
         *,
         lease_seconds: float | None = None,
         max_attempts: int | None = None,
@@ -43,25 +43,25 @@ class GroupCalls(Calls):
         return wire.read(GroupStatus, await self._transport.request("PUT", wire.group_path(topic, group), body))
 
     @call
-    async def get_group(self, topic: str, group: str) -> GroupStatus:
+    async def get_group(self, topic: Name, group: Name) -> GroupStatus:
         return wire.read(GroupStatus, await self._transport.request("GET", wire.group_path(topic, group)))
 
     @listing
-    def list_groups(self, topic: str) -> AsyncIterator[Group]:
+    def list_groups(self, topic: Name) -> AsyncIterator[Group]:
         return Pages(self._transport, f"{wire.topic_path(topic)}/groups", "groups", partial(wire.read, Group))
 
     @call
-    async def delete_group(self, topic: str, group: str) -> None:
+    async def delete_group(self, topic: Name, group: Name) -> None:
         await self._transport.request("DELETE", wire.group_path(topic, group), missing_is_done=True)
 
     @call
-    async def seek(self, topic: str, group: str, to: Time) -> GroupStatus:
+    async def seek(self, topic: Name, group: Name, to: Time) -> GroupStatus:
         """Move the group to `earliest`, `latest`, a time or an id, to replay messages or to skip them."""
         answer = await self._transport.request("POST", f"{wire.group_path(topic, group)}/seek", wire.given(to=to))
         return wire.read(GroupStatus, answer)
 
     @call
-    async def rotate_secret(self, topic: str, group: str) -> str:
+    async def rotate_secret(self, topic: Name, group: Name) -> str:
         """Make a new secret for the group's webhook, and return it. It cannot be read again."""
         answer = await self._transport.request(
             "POST", f"{wire.group_path(topic, group)}/rotate-secret", {}, repeatable=False
@@ -69,17 +69,17 @@ class GroupCalls(Calls):
         return str(answer["push"]["secret"])
 
     @listing
-    def list_dead(self, topic: str, group: str) -> AsyncIterator[DeadLetter]:
+    def list_dead(self, topic: Name, group: Name) -> AsyncIterator[DeadLetter]:
         path = f"{wire.group_path(topic, group)}/dead"
         return Pages(self._transport, path, "messages", partial(wire.read, DeadLetter))
 
     @call
-    async def redrive(self, topic: str, group: str, *, ids: Iterable[str] | None = None) -> int:
+    async def redrive(self, topic: Name, group: Name, *, ids: Iterable[str] | None = None) -> int:
         """Deliver these dead letters, or all, to this group again with fresh attempts. Returns how many."""
         return await self._clear_dead(f"{wire.group_path(topic, group)}/redrive", "redriven", ids)
 
     @call
-    async def discard(self, topic: str, group: str, *, ids: Iterable[str] | None = None) -> int:
+    async def discard(self, topic: Name, group: Name, *, ids: Iterable[str] | None = None) -> int:
         """Delete these dead letters, or all. Returns how many."""
         return await self._clear_dead(f"{wire.group_path(topic, group)}/discard", "discarded", ids)
 
@@ -87,7 +87,7 @@ class GroupCalls(Calls):
         if ids is None:
             return await self._clear_all_dead(path, counted)
         count = 0
-        for batch in wire.batches([ids] if isinstance(ids, str) else ids, len):
+        for batch in wire.batches([ids] if isinstance(ids, str) else map(str, ids), len):
             more = True
             while more:
                 answer = await self._transport.request("POST", path, {"ids": batch})

@@ -8,13 +8,13 @@ from sandtimer.client import wire
 from sandtimer.client.calls import Calls
 from sandtimer.client.forms import call, listing
 from sandtimer.client.pages import Pages
-from sandtimer.client.records import Entry, NewEntry
+from sandtimer.client.records import Entry, Name, NewEntry
 
 
 class EntryCalls(Calls):
     @call
     async def put_entry(
-        self, topic: str, key: str, value: Any, *, clustering_key: str | None = None, if_version: int | None = None
+        self, topic: Name, key: Name, value: Any, *, clustering_key: Name | None = None, if_version: int | None = None
     ) -> int:
         """Store a value in a KV topic, and return its version.
 
@@ -27,7 +27,7 @@ class EntryCalls(Calls):
         return int(answer["version"])
 
     @call
-    async def put_entries(self, topic: str, entries: Iterable[NewEntry]) -> list[int]:
+    async def put_entries(self, topic: Name, entries: Iterable[NewEntry]) -> list[int]:
         """Store any number of entries, and return their versions. After a failure, put them all again."""
         path = f"{wire.topic_path(topic)}/messages"
         versions: list[int] = []
@@ -37,25 +37,25 @@ class EntryCalls(Calls):
         return versions
 
     @call
-    async def get_entry(self, topic: str, key: str, *, clustering_key: str | None = None) -> Entry:
+    async def get_entry(self, topic: Name, key: Name, *, clustering_key: Name | None = None) -> Entry:
         query = wire.given(key=key, clustering_key=clustering_key)
         return wire.read(Entry, await self._transport.request("GET", _path(topic), query=query))
 
     @call
     async def delete_entry(
-        self, topic: str, key: str, *, clustering_key: str | None = None, if_version: int | None = None
+        self, topic: Name, key: Name, *, clustering_key: Name | None = None, if_version: int | None = None
     ) -> None:
         query = wire.given(key=key, clustering_key=clustering_key, if_version=if_version)
         await self._transport.request("DELETE", _path(topic), query=query, repeatable=if_version is None)
 
     @listing
     def list_entries(
-        self, topic: str, *, key: str | None = None, prefix: str | None = None, partition: int | None = None
+        self, topic: Name, *, key: Name | None = None, prefix: Name | None = None, partition: int | None = None
     ) -> AsyncIterator[Entry]:
         """The entries of one key, of the keys with a prefix, or all, sorted by key and then clustering key."""
         query = wire.given(key=key, prefix=prefix, partition=partition)
         return Pages(self._transport, f"{_path(topic)}/entries", "entries", partial(wire.read, Entry), query)
 
 
-def _path(topic: str) -> str:
+def _path(topic: Name) -> str:
     return f"{wire.topic_path(topic)}/kv"

@@ -11,7 +11,7 @@ from sandtimer.client.batches import Send
 from sandtimer.client.calls import Calls
 from sandtimer.client.forms import call, listing
 from sandtimer.client.pages import Pages
-from sandtimer.client.records import CancelStatus, Duration, Message, NewMessage, Produced, Time
+from sandtimer.client.records import CancelStatus, Duration, Message, Name, NewMessage, Produced, Time
 from sandtimer.errors import SandtimerError
 
 
@@ -39,19 +39,21 @@ class MessageCalls(Calls):
     @call
     async def produce(
         self,
-        topic: str,
+        topic: Name,
         value: Any,
         *,
         delay: Duration | None = None,
         deliver_at: Time | None = None,
-        key: str | None = None,
+        key: Name | None = None,
         partition: int | None = None,
         headers: Mapping[str, str] | None = None,
         id: str | None = None,
-        dedupe_key: str | None = None,
+        dedupe_key: Name | None = None,
         idempotent: bool = False,
     ) -> Produced:
         """Queue any JSON value, or bytes. Calls that threads or tasks make at the same time share requests.
+
+        A value may hold UUIDs, dates, times, enums, dataclasses and Pydantic models, as their usual JSON.
 
         After a lost answer the message is sent again only if that cannot double it: with a `dedupe_key` or `id`, or
         with `idempotent`, which makes up a `dedupe_key`. Otherwise `Unavailable` is raised.
@@ -70,7 +72,7 @@ class MessageCalls(Calls):
 
     @call
     async def produce_many(
-        self, topic: str, messages: Iterable[NewMessage], *, idempotent: bool = False
+        self, topic: Name, messages: Iterable[NewMessage], *, idempotent: bool = False
     ) -> list[Produced]:
         """Queue any number of messages, in as few requests as the limits allow. The results are in the same order.
 
@@ -91,7 +93,7 @@ class MessageCalls(Calls):
 
     @listing
     def browse(
-        self, topic: str, *, from_: Time | None = None, to: Time | None = None, partition: int | None = None
+        self, topic: Name, *, from_: Time | None = None, to: Time | None = None, partition: int | None = None
     ) -> AsyncIterator[Message]:
         """The messages due from `from_` until before `to`, future ones too, in due order. Consumes nothing."""
         query = wire.given(**{"from": from_}, to=to, partition=partition)
@@ -99,19 +101,19 @@ class MessageCalls(Calls):
         return Pages(self._transport, path, "messages", partial(wire.read, Message), query)
 
     @call
-    async def get_message(self, topic: str, id: str, *, partition: int | None = None) -> Message:
+    async def get_message(self, topic: Name, id: str, *, partition: int | None = None) -> Message:
         return wire.read(Message, await self._call_message("GET", topic, id, partition))
 
     @call
-    async def cancel(self, topic: str, id: str, *, partition: int | None = None) -> CancelStatus:
+    async def cancel(self, topic: Name, id: str, *, partition: int | None = None) -> CancelStatus:
         """`cancelled` means that no group ever gets the message, and `too_late` that every group does."""
         return cast(CancelStatus, (await self._call_message("DELETE", topic, id, partition))["status"])
 
-    async def _call_message(self, method: str, topic: str, id: str, partition: int | None) -> wire.Json:
-        path = f"{wire.topic_path(topic)}/messages/{sandflake.parse(id)}"
+    async def _call_message(self, method: str, topic: Name, id: str, partition: int | None) -> wire.Json:
+        path = f"{wire.topic_path(topic)}/messages/{sandflake.parse(str(id))}"
         return await self._transport.request(method, path, query=wire.given(partition=partition))
 
-    def _batchable_produce(self, topic: str, message: NewMessage, idempotent: bool) -> tuple[Hashable, bytes, Send]:
+    def _batchable_produce(self, topic: Name, message: NewMessage, idempotent: bool) -> tuple[Hashable, bytes, Send]:
         path = wire.topic_path(topic)
         data, repeatable = _encode(message, idempotent)
         return (path, repeatable), data, lambda batch: self._send_messages(path, batch, repeatable)

@@ -9,6 +9,7 @@ from sandtimer.client import wire
 from sandtimer.client.calls import Calls
 from sandtimer.client.forms import call, listing
 from sandtimer.client.pages import Pages
+from sandtimer.client.records import Name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +47,7 @@ class KafkaPartition:
 
 class OverviewCalls(Calls):
     @call
-    async def timeline(self, topic: str, *, span: Literal["hour", "day", "month"] = "hour") -> list[TimelineBucket]:
+    async def timeline(self, topic: Name, *, span: Literal["hour", "day", "month"] = "hour") -> list[TimelineBucket]:
         """The messages that fall due in the coming hour, day or month, counted by 2 minutes, hour or day."""
         answer = await self._transport.request("GET", f"{wire.topic_path(topic)}/timeline", query={"span": span})
         return [wire.read(TimelineBucket, bucket | {"from_": bucket["from"]}) for bucket in answer["buckets"]]

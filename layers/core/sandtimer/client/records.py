@@ -1,10 +1,12 @@
-"""What the client takes and returns. Fields have the API's names. A value is any JSON value, or bytes."""
+"""What the client takes and returns. Fields have the API's names. A value is JSON, or bytes."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, Literal
+from uuid import UUID
 
+Name = str | UUID  # A name or a key. A UUID stands for its usual text.
 Duration = float | str | timedelta
 Time = datetime | str | float
 TopicKind = Literal["timer", "kv"]
@@ -28,13 +30,13 @@ class NewMessage:
     """A message to produce. At most one of `delay`, `deliver_at` and `id` says when it is due; none means now."""
 
     value: Any
-    key: str | None = field(default=None, kw_only=True)
+    key: Name | None = field(default=None, kw_only=True)
     partition: int | None = field(default=None, kw_only=True)
     headers: Mapping[str, str] | None = field(default=None, kw_only=True)
     delay: Duration | None = field(default=None, kw_only=True)
     deliver_at: Time | None = field(default=None, kw_only=True)
     id: str | None = field(default=None, kw_only=True)
-    dedupe_key: str | None = field(default=None, kw_only=True)
+    dedupe_key: Name | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -174,9 +176,9 @@ class GroupStatus(Group):
 
 @dataclass(frozen=True)
 class NewEntry:
-    key: str
+    key: Name
     value: Any
-    clustering_key: str | None = field(default=None, kw_only=True)
+    clustering_key: Name | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True, kw_only=True)

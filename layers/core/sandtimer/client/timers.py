@@ -8,15 +8,15 @@ from sandtimer.client import wire
 from sandtimer.client.calls import Calls
 from sandtimer.client.forms import call, listing
 from sandtimer.client.pages import Pages
-from sandtimer.client.records import CancelStatus, CatchUp, Duration, Time, Timer, TimerSet
+from sandtimer.client.records import CancelStatus, CatchUp, Duration, Name, Time, Timer, TimerSet
 
 
 class TimerCalls(Calls):
     @call
     async def set_timer(
         self,
-        topic: str,
-        name: str,
+        topic: Name,
+        name: Name,
         value: Any,
         *,
         delay: Duration | None = None,
@@ -25,7 +25,7 @@ class TimerCalls(Calls):
         timezone: str | None = None,
         catch_up: CatchUp | None = None,
         paused: bool | None = None,
-        key: str | None = None,
+        key: Name | None = None,
         partition: int | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> TimerSet:
@@ -45,25 +45,25 @@ class TimerCalls(Calls):
         return wire.read(TimerSet, await self._transport.request("PUT", wire.timer_path(topic, name), body))
 
     @call
-    async def get_timer(self, topic: str, name: str) -> Timer:
+    async def get_timer(self, topic: Name, name: Name) -> Timer:
         return wire.read(Timer, await self._transport.request("GET", wire.timer_path(topic, name)))
 
     @listing
-    def list_timers(self, topic: str, *, prefix: str | None = None) -> AsyncIterator[Timer]:
+    def list_timers(self, topic: Name, *, prefix: Name | None = None) -> AsyncIterator[Timer]:
         path = f"{wire.topic_path(topic)}/timers"
         return Pages(self._transport, path, "timers", partial(wire.read, Timer), wire.given(prefix=prefix))
 
     @call
-    async def delete_timer(self, topic: str, name: str) -> CancelStatus:
+    async def delete_timer(self, topic: Name, name: Name) -> CancelStatus:
         """Cancel the timer's pending message. The answer means what it does for `cancel`."""
         answer = await self._transport.request("DELETE", wire.timer_path(topic, name))
         return cast(CancelStatus, answer["status"])
 
     @call
-    async def pause_timer(self, topic: str, name: str) -> Timer:
+    async def pause_timer(self, topic: Name, name: Name) -> Timer:
         """Stop a recurring timer from firing until it is resumed."""
         return wire.read(Timer, await self._transport.request("PATCH", wire.timer_path(topic, name), {"paused": True}))
 
     @call
-    async def resume_timer(self, topic: str, name: str) -> Timer:
+    async def resume_timer(self, topic: Name, name: Name) -> Timer:
         return wire.read(Timer, await self._transport.request("PATCH", wire.timer_path(topic, name), {"paused": False}))

@@ -7,14 +7,14 @@ from sandtimer.client import wire
 from sandtimer.client.calls import Calls
 from sandtimer.client.forms import call, listing
 from sandtimer.client.pages import Pages
-from sandtimer.client.records import Topic, TopicKind
+from sandtimer.client.records import Name, Topic, TopicKind
 
 
 class TopicCalls(Calls):
     @call
     async def create_topic(
         self,
-        topic: str,
+        topic: Name,
         *,
         kind: TopicKind | None = None,
         partitions: int | None = None,
@@ -28,7 +28,7 @@ class TopicCalls(Calls):
         return wire.read(Topic, await self._transport.request("PUT", wire.topic_path(topic), body))
 
     @call
-    async def get_topic(self, topic: str) -> Topic:
+    async def get_topic(self, topic: Name) -> Topic:
         return wire.read(Topic, await self._transport.request("GET", wire.topic_path(topic)))
 
     @listing
@@ -38,7 +38,7 @@ class TopicCalls(Calls):
     @call
     async def update_topic(
         self,
-        topic: str,
+        topic: Name,
         *,
         partitions: int | None = None,
         retention_seconds: float | None = None,
@@ -49,6 +49,6 @@ class TopicCalls(Calls):
         return wire.read(Topic, await self._transport.request("PATCH", wire.topic_path(topic), body))
 
     @call
-    async def delete_topic(self, topic: str) -> None:
+    async def delete_topic(self, topic: Name) -> None:
         """Delete a topic with its messages, timers, groups and entries."""
         await self._transport.request("DELETE", wire.topic_path(topic), missing_is_done=True)

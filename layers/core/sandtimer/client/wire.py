@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import Any, TypeVar
+from uuid import UUID
 
 from sandtimer import json_text, limits, message_rules
 from sandtimer.chunks import chunked
-from sandtimer.client.records import Backoff, GroupPartition, Push
+from sandtimer.client.records import Backoff, GroupPartition, Name, Push
+from sandtimer.client.values import to_plain
 from sandtimer.errors import InvalidInput, SandtimerError
 
 _T = TypeVar("_T")
@@ -20,8 +22,9 @@ Json = dict[str, Any]
 BATCH_BYTES = limits.REQUEST_BYTES // 2
 
 
-def check_name(what: str, name: str) -> str:
+def check_name(what: str, name: Name) -> str:
     """The server checks names too, but a name such as `..` or `a/b` would reach another route."""
+    name = str(name) if isinstance(name, UUID) else name
     pattern, marks, longest = limits.NAME_PATTERN, "_ . -", limits.NAME_LENGTH
     if what == "timer":
         pattern, marks, longest = limits.TIMER_NAME_PATTERN, "_ . - : @", limits.TIMER_NAME_LENGTH
@@ -33,15 +36,15 @@ def check_name(what: str, name: str) -> str:
     return name
 
 
-def topic_path(topic: str) -> str:
+def topic_path(topic: Name) -> str:
     return f"/topics/{check_name('topic', topic)}"
 
 
-def group_path(topic: str, group: str) -> str:
+def group_path(topic: Name, group: Name) -> str:
     return f"{topic_path(topic)}/groups/{check_name('group', group)}"
 
 
-def timer_path(topic: str, name: str) -> str:
+def timer_path(topic: Name, name: Name) -> str:
     """The name's ":" and "@" are not escaped, which a path allows.
 
     A signature covers the path escaped once more. Verifiers differ on whether they first decode what they were sent,
@@ -60,6 +63,8 @@ def _plain(name: str, value: Any) -> Any:
         if value.utcoffset() is None:
             raise InvalidInput(f"{name} names no time zone: give the datetime a tzinfo, as datetime.now(UTC) has")
         return value.astimezone(UTC).isoformat()
+    if isinstance(value, UUID):
+        return str(value)
     if isinstance(value, timedelta):
         return value.total_seconds()
     if isinstance(value, Backoff | Push):
@@ -75,7 +80,7 @@ def value_field(value: Any) -> Json:
 
 def to_json(value: Any) -> bytes:
     try:
-        return json_text.dumps(value)
+        return json_text.dumps(value, to_plain)
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidInput(f"the value is not JSON ({error}): convert it, or give bytes") from error
 
@@ -84,9 +89,9 @@ def encode_message(value: Any, **fields: Any) -> bytes:
     """One message as JSON. An oversized one is refused here, before any part of its batch is sent."""
     encoded = to_json(value_field(value) | given(**fields))
     if len(encoded) > limits.MESSAGE_BYTES:
-        size = len(value if isinstance(value, bytes | bytearray | memoryview) else json_text.dumps(value))
+        size = len(value if isinstance(value, bytes | bytearray | memoryview) else to_json(value))
         size += len(str(fields.get("key") or "").encode(errors="replace"))
-        size += len(json_text.dumps(dict(fields["headers"]))) if fields.get("headers") else 0
+        size += len(to_json(dict(fields["headers"]))) if fields.get("headers") else 0
         message_rules.check_size(size)
     return encoded
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 from sandtimer.client import wire
 from sandtimer.client.client import Client
 from sandtimer.client.forms import Awaited
-from sandtimer.client.records import Duration
+from sandtimer.client.records import Duration, Name
 from sandtimer.errors import InvalidInput
 from sandtimer.worker.handlers import Handler, to_seconds
 from sandtimer.worker.settings import Settings
@@ -23,19 +23,19 @@ class BaseWorker:
     def __init__(
         self,
         client: "Client | AsyncClient",
-        group: str,
+        group: Name,
         *,
         concurrency: int = 10,
         lease_seconds: float = 30,
         wait_seconds: float = 5,
         shutdown_seconds: float = 25,
-        consumer: str | None = None,
+        consumer: Name | None = None,
         prefetch: int = 100,
         timeout: Duration | None = None,
     ) -> None:
         self._client = client
         self._settings = Settings(
-            group=group,
+            group=wire.check_name("group", group),
             concurrency=concurrency,
             lease_seconds=lease_seconds,
             wait_seconds=wait_seconds,
@@ -48,7 +48,7 @@ class BaseWorker:
         self._stop = Stop(shutdown_seconds)
         self._started = False
 
-    def handler(self, topic: str) -> Callable[[_H], _H]:
+    def handler(self, topic: Name) -> Callable[[_H], _H]:
         """A decorator that subscribes the function to the topic."""
 
         def subscribe(handler: _H) -> _H:
@@ -57,8 +57,9 @@ class BaseWorker:
 
         return subscribe
 
-    def subscribe(self, topic: str, handler: Handler) -> None:
-        if wire.check_name("topic", topic) in self._handlers or self._started:
+    def subscribe(self, topic: Name, handler: Handler) -> None:
+        topic = wire.check_name("topic", topic)
+        if topic in self._handlers or self._started:
             raise InvalidInput(f"topic {topic!r} takes one handler, before the worker runs")
         self._handlers[topic] = handler
 

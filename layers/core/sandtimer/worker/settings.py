@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from sandtimer import limits
-from sandtimer.client import wire
+from sandtimer.client.records import Name
 from sandtimer.errors import InvalidInput
 
 
@@ -14,12 +14,11 @@ class Settings:
     lease_seconds: float
     wait_seconds: float
     shutdown_seconds: float
-    consumer: str | None
+    consumer: Name | None
     prefetch: int
     timeout_seconds: float | None
 
     def __post_init__(self) -> None:
-        wire.check_name("group", self.group)
         if self.concurrency < 1:
             raise InvalidInput("concurrency must be at least 1")
         if not 1 <= self.lease_seconds <= limits.LEASE_SECONDS:
