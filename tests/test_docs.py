@@ -12,6 +12,7 @@ from sandtimer.local import LocalServer
 from tests.support.servers import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES.append(ROOT / "examples/booking/README.md")
 SHELLS = {"python": [sys.executable, "-c"], "sh": ["sh", "-ec"]}
 
 
@@ -42,6 +43,15 @@ def test_a_pages_examples_run_in_order(page, language, prints, tmp_path):
         done = subprocess.run(command, env=environment, cwd=tmp_path, capture_output=True, text=True, timeout=150)
     assert done.returncode == 0, done.stderr
     assert prints in done.stdout
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/testing.md"])
+def test_a_pages_test_passes_in_a_project_of_its_own(page, tmp_path):
+    [block] = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
+    (tmp_path / "test_it.py").write_text(block)
+    command = [sys.executable, "-m", "pytest", "-W", "error"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=150)
+    assert "1 passed" in done.stdout and done.returncode == 0, done.stdout
 
 
 def links(page):

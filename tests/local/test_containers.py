@@ -119,7 +119,6 @@ def test_the_compose_example_sends_a_reminder(image, tmp_path):
         running.callback(app.terminate)
         wait_for_port(port, app)
         soon = {"email": "guest@example.com", "starts_at": datetime.now(UTC).isoformat()}
-        assert (
-            urllib3.request("PUT", f"http://127.0.0.1:{port}/bookings/{uuid4()}", json=soon, timeout=60).status == 200
-        )
+        answer = urllib3.request("PUT", f"http://127.0.0.1:{port}/bookings/{uuid4()}", json=soon, timeout=60)
+        assert answer.status == 200
         assert any(line.startswith("To guest@example.com") for line in app.stdout)

@@ -16,6 +16,16 @@ pytestmark = pytest.mark.timeout(600)  # It downloads packages.
 UV = Path(sys.executable).with_name("uv")
 PINS = ["requirements-dev.txt", "layers/core/requirements.txt", "functions/kafka_scheduler/requirements.txt"]
 VALUE = '{"dest" : "hi@example.com"}'
+USERS_TESTS = """
+import sys
+
+def test_without_the_fixture_next_to_nothing_is_loaded():
+    loaded = {name for name in sys.modules if name.startswith(("sandtimer", "boto", "sqlite", "httpx", "urllib3"))}
+    assert loaded == {"sandtimer", "sandtimer.local", "sandtimer.local.pytest_plugin"}
+
+def test_with_it(sandtimer_server):
+    assert list(sandtimer_server.client.list_topics()) == []
+"""
 
 
 def run(*command, cwd):
@@ -58,8 +68,11 @@ def wheel(tmp_path_factory):
     return next(folder.glob("*.whl"))
 
 
-def test_a_wheel_runs_the_getting_started_commands(wheel, tmp_path):
-    get_started(install(f"{wheel}[local]", tmp_path), tmp_path, count=10_000)
+def test_a_wheel_runs_the_getting_started_commands_and_brings_the_fixture(wheel, tmp_path):
+    sandtimer = install(f"{wheel}[local]", tmp_path)
+    get_started(sandtimer, tmp_path, count=10_000)
+    (tmp_path / "test_it.py").write_text(USERS_TESTS)
+    assert "2 passed" in run(sandtimer.with_name("pytest"), "test_it.py", cwd=tmp_path)
 
 
 def test_a_git_url_runs_the_getting_started_commands(tmp_path):
