@@ -1,6 +1,6 @@
 """A group's settings, offsets and counts."""
 
-from tests.support.faults import each_step, first, read_of, scripted
+from tests.support.faults import each_step, first, other_process, read_of, scripted, timeout, write_to
 from tests.support.handles import HOUR, Topic, ids, memory_only, refused, values
 
 DEFAULTS = {
@@ -180,3 +180,15 @@ def test_the_monitor_reports_how_long_the_oldest_due_message_has_waited(stack, t
     stack.runtime.advance(100)
     stack.monitor()
     assert stack.metrics["OldestDueSeconds"] == 70
+
+
+def test_a_put_that_may_have_taken_effect_is_not_refused_for_a_rivals_later_group(stack, topic, group):
+    def land_then_replace(send):
+        send()
+        rivals = Topic(other_process(stack)).group()
+        rivals.delete()
+        rivals.create()
+        raise timeout()
+
+    with scripted(stack, write_to("groups"), land_then_replace):
+        refused(group.call("PUT", "", {"start": "latest"}), 503, "unavailable", "outcome is unknown")

@@ -1,7 +1,7 @@
 import pytest
 
 from sandtimer.queue.metadata_cache import MetadataCache
-from tests.support.faults import each_step, other_process
+from tests.support.faults import each_step, other_process, scripted, timeout, write_to
 from tests.support.handles import DAY, Topic, memory_only, refused, rfc3339, values
 
 ID = "06HAQEQGS2SZR53JNRZKSE41V4"
@@ -157,3 +157,16 @@ def test_a_message_in_a_partition_that_is_just_being_added_is_found(stack, topic
         assert topic.cancel(message, **query) == "cancelled"
     else:
         assert "new" in values(topic.browse(**query))
+
+
+@pytest.mark.parametrize(("method", "name"), [("PUT", "new"), ("PATCH", "emails")])
+def test_a_call_that_may_have_taken_effect_is_not_refused_for_a_rivals_later_change(stack, topic, method, name):
+    def land_then_change(send):
+        send()
+        Topic(other_process(stack), name).ok("PATCH", "", {"partitions": 3})
+        raise timeout()
+
+    with scripted(stack, write_to(), land_then_change):
+        answer = Topic(stack, name).call(method, "", {"partitions": 2, "retention_seconds": DAY})
+    refused(answer, 503, "unavailable", "outcome is unknown")
+    assert Topic(stack, name).get()["retention_seconds"] == DAY

@@ -20,9 +20,12 @@ class MetadataItem(QueueItem):
     version = UnicodeAttribute()
 
     def swap(self, table: Table, old_version: str | None) -> bool:
-        """Store this item unless the stored one has left `old_version`. With none, it must be new."""
+        """Store this item unless the stored one has left `old_version`. With none, it must be new.
+
+        After False, the caller may refuse the request because of the rival's settings, so it must have changed nothing.
+        """
         if self.gone:
             self.ttl = ttl_after(table.runtime.now_ms() + _GONE_MS)
         elif self.deleting:  # Listed as garbage in the same write, in case the delete dies here.
             self.due_pk, self.due_ms = keys.TRASH, table.runtime.now_ms()
-        return table.swap(self, MetadataItem.version, old_version)
+        return table.swap(self, MetadataItem.version, old_version, sure=True)

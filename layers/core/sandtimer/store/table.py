@@ -114,20 +114,30 @@ class Table:
         return True
 
     def swap(
-        self, item: Item, version: UnicodeAttribute, old_version: str | None, also: Condition | None = None
+        self,
+        item: Item,
+        version: UnicodeAttribute,
+        old_version: str | None,
+        also: Condition | None = None,
+        *,
+        sure: bool = False,
     ) -> bool:
         """Put `item` in place of the one with `old_version`, or of none, and say whether it is now there.
 
-        Versions are random tokens, so a put whose answer was lost recognises itself.
+        Versions are random tokens, so a put whose answer was lost recognises itself, unless a rival has replaced it
+        by then. With `sure` that case raises `Unavailable`, so that False means that the put has never landed.
         """
         unchanged = Item.pk.does_not_exist() if old_version is None else version == old_version
         try:
             self.put(item, unchanged if also is None else unchanged & also)
         except ConditionFailed as failure:
             stored = self.get(type(item), item.pk, item.sk) if failure.retried else None
-            return (
-                stored is not None and stored.serialize().get(version.attr_name) == item.serialize()[version.attr_name]
+            ours = stored is not None and (
+                stored.serialize().get(version.attr_name) == item.serialize()[version.attr_name]
             )
+            if sure and failure.retried and not ours:
+                raise Unavailable("another call got in the way, and the outcome is unknown: try again") from failure
+            return ours
         return True
 
     def put_many(self, items: Iterable[Item]) -> None:
