@@ -7,6 +7,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
@@ -161,3 +162,14 @@ def test_data_of_a_newer_release_is_refused(tmp_path):
 def test_a_given_dynamodb_goes_with_neither_a_folder_nor_a_test_clock(option):
     with pytest.raises(InvalidInput, match="DynamoDB"):
         LocalServer(dynamodb_endpoint="not even a URL", **option)
+
+
+def test_a_folder_in_the_first_layout_opens(tmp_path):
+    """layout-1.sql stands for the folders that users have, and is never made again."""
+    with closing(sqlite3.connect(tmp_path / FILE_NAME)) as connection:
+        connection.executescript(Path(__file__).with_name("layout-1.sql").read_text())
+    with LocalServer(data=tmp_path, test_clock=True) as server, Client(server.url) as client:
+        assert server.now > datetime.now(UTC) + timedelta(hours=23)
+        assert [timer.name for timer in client.list_timers("t")] == ["yearly"]
+        server.advance(datetime(2100, 1, 2, tzinfo=UTC) - server.now)
+        assert [message.value for message in client.consume("t", "g")] == [b"\xff\x00", "é"]

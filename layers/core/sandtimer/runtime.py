@@ -105,6 +105,9 @@ class Runtime:
         return _deadline.get()()
 
     def back_off(self, attempt: int, base_ms: float, cap_ms: float) -> None:
-        """Sleep for a random part of a pause that doubles with each attempt, counted from 0."""
+        self.sleep_ms(min(self.backoff_ms(attempt, base_ms, cap_ms), self.remaining_ms()))
+
+    def backoff_ms(self, attempt: int, base_ms: float, cap_ms: float) -> float:
+        """A random part of a pause that doubles with each attempt, counted from 0."""
         pause_ms = min(cap_ms, base_ms * 2 ** min(attempt, 30))
-        self.sleep_ms(min(self.random.uniform(pause_ms / 4, pause_ms), self.remaining_ms()))
+        return self.random.uniform(pause_ms / 4, pause_ms)

@@ -140,8 +140,7 @@ class Transport(ABC):
                     raise error from failure.__cause__
                 if not (retries and isinstance(error, Unavailable)) or attempt >= self.settings.max_attempts:
                     raise error from failure.__cause__
-                longest_ms = min(_LONGEST_PAUSE_SECONDS * 1000, 50 * 2 ** min(attempt, 30))
-                backoff_ms = self.runtime.random.uniform(longest_ms / 4, longest_ms)
+                backoff_ms = self.runtime.backoff_ms(attempt, 50, _LONGEST_PAUSE_SECONDS * 1000)
                 await self._sleep_ms(failure.pause_seconds * 1000 + backoff_ms)
 
     async def _attempt(self, method: str, url: str, data: bytes | None, wait_seconds: float) -> Json:
