@@ -35,7 +35,7 @@ def book(web, sandtimer_server):
 @pytest.fixture
 def skip(sandtimer_server):
     def skip(duration):
-        """Move the queue's clock, then let the app's worker finish all that is due."""
+        """Move the queue's clock, by less than the topic's retention, and let the worker finish all that is due."""
         sandtimer_server.advance(duration)
         while (group := sandtimer_server.client.get_group(TOPIC, GROUP)).lag or group.in_flight:
             time.sleep(0.02)

@@ -71,7 +71,7 @@ def test_pushes_resume_without_waiting_for_the_dead_dispatcher(tmp_path, hook):
     with dev("--data", tmp_path) as first:
         first.client.create_topic("t")
         push = Push(url=hook.url, concurrency=1, timeout_seconds=30)
-        first.client.set_group("t", "g", push=push, lease_seconds=3600)
+        first.client.set_group("t", "g", push=push, lease_seconds=3600, max_attempts=1)
         first.client.produce_many("t", [NewMessage("in flight"), NewMessage("waiting")])
         wait_until(lambda: hook.requests)
         first.kill()
@@ -79,7 +79,7 @@ def test_pushes_resume_without_waiting_for_the_dead_dispatcher(tmp_path, hook):
     with LocalServer(data=tmp_path, test_clock=True) as second:
         second.advance("1s")
     sent = sorted((request.body["value"], request.body["attempt"]) for request in hook.requests)
-    assert sent == [("in flight", 1), ("in flight", 2), ("waiting", 1)]
+    assert sent == [("in flight", 1), ("in flight", 1), ("waiting", 1)]
 
 
 def test_a_restart_leaves_a_backoff_alone(tmp_path, hook):
@@ -149,6 +149,11 @@ def test_a_place_that_holds_something_else_is_refused_and_left_alone(tmp_path):
         with pytest.raises(SandtimerError, match="cannot keep data in"):
             LocalServer(data=place)
     assert file.read_text() == "not a database\n" * 100
+
+
+def test_an_empty_name_is_not_taken_for_the_current_folder(tmp_path):
+    refusal = subprocess.run([*COMMAND, "--data", ""], cwd=tmp_path, capture_output=True, text=True, timeout=60)
+    assert ("name is empty" in refusal.stderr, list(tmp_path.iterdir())) == (True, [])
 
 
 def test_data_of_a_newer_release_is_refused(tmp_path):

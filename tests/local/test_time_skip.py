@@ -169,6 +169,46 @@ def test_a_webhook_may_schedule_the_next_step(server, client, hook):
     assert pushed(hook) == [1, 2, 3, 4, 5]
 
 
+def test_slow_pushes_do_not_carry_the_advance_on_to_later_ones(server, client, hook):
+    times = []
+
+    def receive(request):
+        threading.Event().wait(0.6)
+        times.append(server.now)
+        return 200, {}
+
+    hook.answer = receive
+    client.set_group("t", "g", push=Push(url=hook.url))
+    due = server.now + DAY
+    for number in range(5):
+        client.produce("t", number, deliver_at=due + timedelta(seconds=0.3 * number))
+    server.advance(due - server.now)
+    assert len(times) == 1 and times[0] < due + timedelta(seconds=0.3)
+    wait_until(lambda: len(hook.requests) == 5)
+
+
+def test_a_wakeup_that_came_while_the_clock_waited_for_a_slow_push_is_not_lost(server, client, hook):
+    hook.answer = lambda request: threading.Event().wait(3 * (request.body["value"] == "slow")) or (200, {})
+    client.create_topic("other")
+    due = server.now + DAY
+    for topic, value, seconds in (("t", "slow", 0), ("other", "next", 2.5)):
+        client.set_group(topic, "g", push=Push(url=hook.url))
+        client.produce(topic, value, deliver_at=due + timedelta(seconds=seconds))
+    server.advance(due - server.now)
+    assert pushed(hook) == ["slow"]
+    server.advance(3)
+    assert pushed(hook) == ["slow", "next"]
+
+
+def test_a_webhook_may_consume_without_waiting(server, client, hook):
+    got = []
+    hook.answer = lambda request: got.extend(client.consume("t", "pulled")) or (200, {})
+    client.set_group("t", "g", push=Push(url=hook.url), max_attempts=1)
+    client.produce("t", "hi", delay="1h")
+    server.advance("2h")
+    assert (values(got), client.get_group("t", "g").dead) == (["hi"], 0)
+
+
 def test_a_paused_push_group_does_not_hold_the_clock_up(server, client, hook):
     client.set_group("t", "g", push=Push(url=hook.url), paused=True)
     client.produce("t", "hi", delay="1h")
@@ -229,7 +269,7 @@ def test_a_bad_duration_is_refused_and_moves_nothing(server, duration, complaint
 
 def test_other_languages_advance_the_clock_over_http(server, client):
     produced = client.produce("t", "hi", delay="24h")
-    answer = urllib3.request("POST", f"{server.url}/_test/clock", json={"advance": "24h"})
+    answer = urllib3.request("POST", f"{server.url}/_test/clock?from=test", json={"advance": "24h"})
     assert (answer.status, list(answer.json())) == (200, ["now"])
     assert datetime.fromisoformat(answer.json()["now"]) >= produced.deliver_at
     assert values(client.consume("t", "g")) == ["hi"]

@@ -5,7 +5,6 @@ import signal
 import threading
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import click
 
@@ -16,9 +15,7 @@ from sandtimer.local.log_handler import NonBlockingHandler
 @click.option(
     "--port", type=click.IntRange(0, 65535), default=7170, show_default=True, help="The port. 0 takes a free one."
 )
-@click.option(
-    "--data", metavar="DIR", type=click.Path(path_type=Path), help="Keep the data in this folder, not in memory."
-)
+@click.option("--data", metavar="DIR", type=click.Path(), help="Keep the data in this folder, not in memory.")
 @click.option("--dynamodb-endpoint", metavar="URL", help="Keep the data in this local DynamoDB, not in memory.")
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on, such as 0.0.0.0.")
 @click.option(
@@ -28,7 +25,7 @@ from sandtimer.local.log_handler import NonBlockingHandler
 @click.option("--quiet", is_flag=True, help="Log only failures of the server, not requests, pushes and dead letters.")
 def dev(
     port: int,
-    data: Path | None,
+    data: str | None,
     dynamodb_endpoint: str | None,
     host: str,
     allow_host: tuple[str, ...],

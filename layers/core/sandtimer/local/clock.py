@@ -15,7 +15,7 @@ _REAL = Runtime()
 
 
 class Clock:
-    """It always runs at the real rate, and jumps only while no thread is `busy`.
+    """It runs at the real rate, and jumps only while no thread is `busy`.
 
     So no piece of work sees time leap in its middle, and each sleeper wakes at its own time, in order.
     """
@@ -23,16 +23,33 @@ class Clock:
     def __init__(self, ahead_ms: int = 0) -> None:
         self.ahead_ms = ahead_ms
         self.stopped = threading.Event()
+        self._jumped_ms = 0
+        self._limit_ms: int | None = None
         self._changed = threading.Condition()
         self._busy = 0
         self._alarms: list[tuple[float, int, Callable[[], None]]] = []  # By `monotonic_ms`, then first come.
         self._serials = itertools.count()
 
     def now_ms(self) -> int:
+        with self._changed:
+            return self.unlimited_ms() if self._limit_ms is None else min(self.unlimited_ms(), self._limit_ms)
+
+    def unlimited_ms(self) -> int:
         return _REAL.now_ms() + self.ahead_ms
 
     def monotonic_ms(self) -> int:
-        return _REAL.monotonic_ms() + self.ahead_ms
+        return _REAL.monotonic_ms() + self._jumped_ms
+
+    @contextmanager
+    def limited_to(self, limit_ms: int) -> Iterator[None]:
+        """Within this block `now_ms` goes no further, though alarms still ring. Afterwards it runs on from there."""
+        before_ms, self._limit_ms = self.ahead_ms, limit_ms
+        try:
+            yield
+        finally:
+            with self._changed:
+                self.ahead_ms = max(before_ms, min(self.ahead_ms, limit_ms - _REAL.now_ms()))
+                self._limit_ms = None
 
     def run(self) -> None:
         """Ring the alarms as real time reaches them, until the clock is stopped."""
@@ -100,15 +117,16 @@ class Clock:
 
     @contextmanager
     def idle(self) -> Iterator[float]:
-        """Wait until no thread is busy, and keep it so within the block. Gives the time of the next alarm."""
+        """Wait until no thread is busy, and keep it so within the block. Gives the next alarm's `unlimited_ms`."""
         with self._changed:
             self._changed.wait_for(lambda: self._busy <= 0 or self.stopped.is_set())
             self.check_running()
-            yield self._alarms[0][0] - self.monotonic_ms() + self.now_ms() if self._alarms else math.inf
+            yield self._alarms[0][0] - self.monotonic_ms() + self.unlimited_ms() if self._alarms else math.inf
 
     def jump(self, span_ms: int) -> None:
         """Call this within `idle`, and go no further than the next alarm."""
         self.ahead_ms += span_ms
+        self._jumped_ms += span_ms
         self._ring()
         self._changed.notify_all()
 

@@ -3,11 +3,12 @@
 import logging
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, Self
 
 from sandtimer.api import Api
+from sandtimer.api.request import read_body
 from sandtimer.api.routes import ROUTES
 from sandtimer.background import housekeep
 from sandtimer.errors import SandtimerError
@@ -15,7 +16,7 @@ from sandtimer.local.activity import LoggingSenders, log_dead_letter
 from sandtimer.local.clock import Clock
 from sandtimer.local.gateway import Handler
 from sandtimer.local.restart import resume_pushes
-from sandtimer.local.runtimes import BackgroundRuntime, ConsumeRuntime, RequestRuntime
+from sandtimer.local.runtimes import BackgroundRuntime, LongPollRuntime, RequestRuntime
 from sandtimer.local.storage import Storage
 from sandtimer.local.time_skip import TimeSkipper
 from sandtimer.push import Dispatcher
@@ -37,17 +38,16 @@ class LocalFunctions:
         self.clock = clock = Clock(storage.clock_ahead_ms())
         background = BackgroundRuntime(clock, parallel=storage.remote)
         requests = RequestRuntime(clock, parallel=storage.remote)
-        consumes = ConsumeRuntime(clock, parallel=storage.remote)
-        self.handlers = {
-            name: self._handler(name, consumes if name == "consume" else requests, policy)
-            for name in {route.function for route in ROUTES}
-        }
+        long_polls = LongPollRuntime(clock, parallel=storage.remote)
+        self.handlers = {name: self._handler(name, requests, policy) for name in {route.function for route in ROUTES}}
+        consume, long_poll = self.handlers["consume"], self._handler("consume", long_polls, policy)
+        self.handlers["consume"] = lambda event, context: (long_poll if _waits(event) else consume)(event, context)
         # A receiver refuses a signature whose time is far from its own, so webhooks are dated by the real clock.
         webhooks = Webhooks(policy, background, target_clock=Runtime())
         self._dispatcher = Dispatcher(self._queue(background), LoggingSenders(policy, background, webhooks))
         self._housekeeper = self._queue(background)
         self.time_skipper = TimeSkipper(
-            clock, self._queue(background), consumes, self._housekeep, storage.note_clock_ahead
+            clock, self._queue(background), long_polls, self._housekeep, storage.note_clock_ahead
         )
 
     def __enter__(self) -> Self:
@@ -100,3 +100,10 @@ class LocalFunctions:
             if not self.clock.stopped.is_set():
                 unexpected = not isinstance(error, SandtimerError)
                 _log.warning("%s failed, and will run again: %s", who, error, exc_info=unexpected)
+
+
+def _waits(consume: dict[str, Any]) -> bool:
+    with suppress(SandtimerError):  # The handler will refuse it.
+        body = read_body(consume)
+        return isinstance(body, dict) and body.get("wait_seconds") not in (None, 0)
+    return False

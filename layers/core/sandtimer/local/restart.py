@@ -4,10 +4,11 @@ from dataclasses import replace
 
 from sandtimer.local.groups import all_groups, open_claims
 from sandtimer.queue import Queue
+from sandtimer.queue.consume.retry_policy import released
 
 
 def resume_pushes(queue: Queue) -> None:
-    """End the holds and leases of its dispatchers, which would otherwise be waited out for up to 100 seconds.
+    """End its dispatchers' holds, which last 100 seconds, and release what they were sending.
 
     This is sound only while nothing else uses the data, so that each of those dispatchers is known to be dead.
     """
@@ -15,6 +16,8 @@ def resume_pushes(queue: Queue) -> None:
     for topic, group in all_groups(queue):
         if group.push and (wakeup := store.next_wakeups.get(topic.uid, group.name)):
             for claim in open_claims(queue, topic, group):
-                if ended := [slot._replace(visible_ms=now_ms) for slot in claim.slots if slot.leased_at(now_ms)]:
-                    store.claims.rewrite(group, claim, ended)
+                # One whose lease ran out while no server was running has not failed either.
+                if held := [slot for slot in claim.slots if slot.leased_at(0)]:
+                    queue.context.raise_format(topic, group, 2)
+                    store.claims.rewrite(group, claim, [released(s, group, now_ms, 0, isolated=False) for s in held])
             store.next_wakeups.swap(replace(wakeup, wake_ms=now_ms, holder=None, held_until_ms=0, draining=()))

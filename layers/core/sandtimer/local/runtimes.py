@@ -58,8 +58,8 @@ class RequestRuntime(_LocalRuntime):
             yield
 
 
-class ConsumeRuntime(RequestRuntime):
-    """For a consume, which can be held back. One that took a message halfway through a jump would lose its lease."""
+class LongPollRuntime(RequestRuntime):
+    """For a consume that waits. One that took a message halfway through an advance would lose its lease."""
 
     def __init__(self, clock: Clock, *, parallel: bool) -> None:
         super().__init__(clock, parallel=parallel)
@@ -67,7 +67,7 @@ class ConsumeRuntime(RequestRuntime):
 
     @contextmanager
     def held_back(self) -> Iterator[None]:
-        """Within this block no consume begins, and none that is waiting polls again."""
+        """Within this block none begins, and none that is waiting polls again."""
         with self._gate:
             yield
 

@@ -46,6 +46,8 @@ class LocalServer:
             raise InvalidInput("the data is kept in a folder or in a DynamoDB: give only one of the two")
         if dynamodb_endpoint is not None and test_clock:
             raise InvalidInput("a test clock needs the data to itself: keep it in memory or a folder, not a DynamoDB")
+        if data == "":
+            raise InvalidInput("the data folder's name is empty: give one, such as .sandtimer")
         names, listed = checked_names(allow_hosts), TargetPolicy.from_environment()
         self._test_clock = test_clock
         with ExitStack() as opened:
@@ -80,7 +82,7 @@ class LocalServer:
         return self.now
 
     def _answer(self, request: Request) -> Response:
-        if self._test_clock and (request.method, request.target) == ("POST", _CLOCK_PATH):
+        if self._test_clock and (request.method, request.target.partition("?")[0]) == ("POST", _CLOCK_PATH):
             self._functions.time_skipper.advance(_CLOCK_BODY.read(read_body(event_body(request)), "")["advance"])
             now = times.format_time(self._functions.clock.now_ms())
             return Response(200, {"Content-Type": "application/json"}, json_text.dumps({"now": now}))

@@ -9,7 +9,7 @@ from sandtimer import limits
 from sandtimer.errors import InvalidInput
 from sandtimer.local.clock import Clock
 from sandtimer.local.groups import all_groups, open_claims
-from sandtimer.local.runtimes import ConsumeRuntime
+from sandtimer.local.runtimes import LongPollRuntime
 from sandtimer.push.send_loop import TICK_MS
 from sandtimer.queue import Queue
 from sandtimer.queue.consume.retry_policy import is_exhausted
@@ -30,13 +30,13 @@ class TimeSkipper:
         self,
         clock: Clock,
         queue: Queue,
-        consumers: ConsumeRuntime,
+        long_polls: LongPollRuntime,
         housekeep: Callable[[], None],
         note_ahead: Callable[[int], None],
     ) -> None:
         self._clock = clock
         self._queue = queue
-        self._consumers = consumers
+        self._long_polls = long_polls
         self._housekeep = housekeep
         self._note_ahead = note_ahead
         self._one_at_a_time = threading.Lock()
@@ -47,19 +47,26 @@ class TimeSkipper:
             if self._clock.ahead_ms + span_ms > limits.AHEAD_MS:
                 raise InvalidInput(f"the clock can be at most {limits.YEARS_AHEAD} years ahead: advance it by less")
             end_ms = self._clock.now_ms() + span_ms
-            self._wait_for_acks(min(end_ms, self._clock.now_ms() + _ACK_GRACE_MS))
-            with self._consumers.held_back():
-                self._skip_to(0)  # Consumes that are under way end first.
-                # On AWS, the group's next consume makes the dead letter of a message whose last lease has run out.
-                dying = {(slot.visible_ms, group.uid) for group, slot in self._pulled() if is_exhausted(slot, group)}
-                for lease_end_ms, group_uid in sorted(each for each in dying if each[0] <= end_ms):
-                    self._skip_to(lease_end_ms)
-                    self._sweep(group_uid)
-                self._skip_to(end_ms)
-                self._finish_pushes(end_ms)
-                self._sweep(None)
-                self._run_housekeeper()
-                self._skip_to(0)
+            # Without the limit, later pushes would fall due while slow ones are waited for, perhaps without end.
+            with self._clock.limited_to(end_ms):
+                self._wait_for_acks(min(end_ms, self._clock.now_ms() + _ACK_GRACE_MS))
+                with self._long_polls.held_back():
+                    self._run_until(end_ms)
+            self._note_ahead(self._clock.ahead_ms)
+            self._housekept_ms = self._clock.now_ms()
+            with self._clock.busy():
+                self._housekeep()  # It sends again any wake-up that came too early while the clock was at its limit.
+
+    def _run_until(self, end_ms: int) -> None:
+        self._skip_to(0)  # Consumes that are under way end first.
+        # On AWS, the group's next consume makes the dead letter of a message whose last lease has run out.
+        dying = {(slot.visible_ms, group.uid) for group, slot in self._pulled() if is_exhausted(slot, group)}
+        for lease_end_ms, group_uid in sorted(each for each in dying if each[0] <= end_ms):
+            self._skip_to(lease_end_ms)
+            self._sweep(group_uid)
+        self._skip_to(end_ms)
+        self._finish_pushes(end_ms)
+        self._sweep(None)
 
     def _wait_for_acks(self, until_ms: int) -> None:
         while (now_ms := self._clock.now_ms()) < until_ms and any(slot.leased_at(now_ms) for _, slot in self._pulled()):
@@ -69,7 +76,7 @@ class TimeSkipper:
         """Return at that time or soon after, with no thread busy."""
         while True:
             with self._clock.idle() as alarm_ms:
-                now_ms, stop_ms = self._clock.now_ms(), min(alarm_ms, end_ms)
+                now_ms, stop_ms = self._clock.unlimited_ms(), min(alarm_ms, end_ms)
                 chore_ms = self._next_chore_ms(stop_ms)
                 if now_ms >= end_ms and min(alarm_ms, chore_ms) > end_ms:
                     return
@@ -77,17 +84,14 @@ class TimeSkipper:
                 self._note_ahead(self._clock.ahead_ms + span_ms)
                 self._clock.jump(span_ms)
                 if chore_ms <= stop_ms:
-                    self._run_housekeeper()
+                    self._housekept_ms = self._clock.unlimited_ms()
+                    self._clock.start(self._housekeep)
 
     def _next_chore_ms(self, until_ms: float) -> float:
         """The housekeeper's minutes are left out unless it has work: a year has half a million of them."""
         turn_ms = self._housekept_ms + _HOUSEKEEPER_MS
         due_ms = self._queue.context.store.next_chore_ms() if turn_ms <= until_ms else None
         return math.inf if due_ms is None else max(turn_ms, due_ms)
-
-    def _run_housekeeper(self) -> None:
-        self._housekept_ms = self._clock.now_ms()
-        self._clock.start(self._housekeep)
 
     def _finish_pushes(self, due_ms: int) -> None:
         """Go on until all that is due by then has been sent, and the dispatchers have recorded how it went."""
@@ -97,7 +101,7 @@ class TimeSkipper:
                 pushed = [(topic, group) for topic, group in all_groups(self._queue) if group.push and not group.paused]
                 works_ms = [self._queue.stats.next_work_ms(*each, was_busy=False) for each in pushed]
             pending = any(work_ms is not None and work_ms <= due_ms for work_ms in works_ms)
-            self._skip_to(self._clock.now_ms() + 2 * TICK_MS if pushed else 0)
+            self._skip_to(self._clock.unlimited_ms() + 2 * TICK_MS if pushed else 0)
 
     def _sweep(self, group_uid: str | None) -> None:
         for topic, group in all_groups(self._queue):
