@@ -6,7 +6,7 @@ import subprocess
 import sys
 from collections import Counter
 
-from sandtimer.local.functions import TABLE_NAME
+from sandtimer.local.storage import TABLE_NAME
 from sandtimer.store.connection import make_client
 from tests.support.servers import OFFLINE_ENVIRONMENT, ROOT, Dynalite, free_port, wait_for_port
 

@@ -163,8 +163,9 @@ def same_timer_made_again(*_):
 
 
 @mutant(Producer, "_follow_earlier", focus="dedupe", breaks="dedupe", actions=("produce_own_id", "change_topic"))
-def own_id_follows_its_key_to_a_new_partition(*_):
-    pass
+def own_id_follows_its_key_to_a_new_partition(_, producer, *__):
+    """Neither the id's record nor a search of its key's earlier partitions leads a repeat to the first message."""
+    producer._take_id = lambda *_: None
 
 
 @mutant(named, "_series", focus="recurring", breaks="series", calls=150, rates=CALM, pauses_ms=(2000,))

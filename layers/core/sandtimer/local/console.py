@@ -2,13 +2,14 @@
 
 import json
 import re
-from importlib.resources import files
+from pathlib import Path
 
 from sandtimer.errors import NotFound
 from sandtimer.local.loopback import Request, Response
 
 PATH = "/console/"
 _DEPLOYMENT = f"{PATH}deployment"
+_FOLDER = Path(__file__).parents[1] / "console"
 _FILE = re.compile(r"(?:[a-z]+/)?[a-z-]+\.(html|css|js|svg)")
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _POLICY = (
@@ -43,7 +44,7 @@ def page_file(request: Request) -> Response | None:
     if not path.startswith(PATH) or path == _DEPLOYMENT:
         return None
     name = path.removeprefix(PATH) or "index.html"
-    if (match := _FILE.fullmatch(name)) and (file := files("sandtimer") / "console" / name).is_file():
+    if (match := _FILE.fullmatch(name)) and (file := _FOLDER / name).is_file():
         return Response(200, HEADERS | {"Content-Type": f"{_TYPES[match[1]]}; charset=utf-8"}, file.read_bytes())
     raise NotFound(f"the console has no such file: open {PATH}", code="route_not_found")
 

@@ -12,6 +12,7 @@ from sandtimer.store.connection import DynamoDBClient, make_client
 from sandtimer.store.schema import Item
 from sandtimer.store.table import Table
 
+TABLE_NAME = "sandtimer"
 _CLOCK_AHEAD = "clock_ahead_ms"
 
 
@@ -33,7 +34,7 @@ class Storage:
             raise Unavailable(detail) from error
 
     def queue_table(self, runtime: Runtime) -> Table:
-        return Table("sandtimer", runtime, self._client)
+        return Table(TABLE_NAME, runtime, self._client)
 
     def kafka_table(self, runtime: Runtime) -> Table:
         return Table("sandtimer-kafka", runtime, self._client, model=Item)
