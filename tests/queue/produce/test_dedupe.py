@@ -124,6 +124,14 @@ def test_an_own_id_is_stored_once_though_partitions_are_added_between_repeats(st
     assert sorted(values(topic.group().drain_after(60))) == list(range(3, 24))
 
 
+def test_an_id_that_the_server_made_is_found_again_though_partitions_are_added(topic):
+    messages = [{"value": n, "key": f"k{n}"} for n in range(12)]
+    first = topic.send(*(message | {"delay": 60} for message in messages))
+    topic.ok("PATCH", "", {"partitions": 16})
+    assert topic.send(*(message | {"id": each["id"]} for message, each in zip(messages, first, strict=True))) == first
+    assert sorted(values(topic.group().drain_after(60))) == list(range(12))
+
+
 @pytest.mark.parametrize("fields", [{}, {"dedupe_key": "once"}])
 def test_an_own_id_is_stored_once_though_partitions_are_added_during_its_first_call(stack, fields):
     for step in each_step(stack):

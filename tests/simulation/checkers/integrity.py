@@ -1,6 +1,7 @@
 """What comes out is what went in, under one id, and of the bodies sent under an id the first wins."""
 
 from collections import defaultdict
+from itertools import combinations
 
 from tests.simulation.records import tag_of
 
@@ -19,7 +20,7 @@ def check(ledger):
                 yield f"{call} showed {message}, which nobody had sent, or whose produce was refused"
             elif _content(fields) != _content(send.fields):
                 yield f"{call} showed {message} with other content than {send.call} sent"
-        if len(tags) > 1:
+        if len(tags) > 1 and _changed_within_one_topic(ledger, message):
             yield f"{message} was shown with the bodies of {sorted(tags)}"
         for tag, send in tags.items():
             if send and not send.recurs:
@@ -28,6 +29,15 @@ def check(ledger):
     for tag, messages in homes.items():
         if len(messages) > 1:
             yield f"the body of {tag} was shown as {messages}"
+
+
+def _changed_within_one_topic(ledger, message):
+    """A topic that is made again starts empty, so there the same id is another message, with a body of its own."""
+    return any(
+        tag_of(fields) != tag_of(other_fields)
+        and not ledger.topic_deleted(message.topic, min(one.start_ms, other.start_ms), max(one.end_ms, other.end_ms))
+        for (one, fields), (other, other_fields) in combinations(message.sightings, 2)
+    )
 
 
 def _check_origin(ledger, message, send):

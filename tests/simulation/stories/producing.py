@@ -101,6 +101,22 @@ def the_body_of_a_duplicate_wins(story, bad):
     story.consume(first | {"value": second["value"]} if bad else first)
 
 
+@breaks("integrity")
+def an_id_has_two_bodies_in_one_topic_and_not_in_its_successor(story, bad):
+    first = story.message(0)
+    second = first | {"value": "second "}
+    sends = [{"messages": [{"id": first["id"], "value": each["value"]}]} for each in (first, second)]
+    story.call("produce", None, sends[0], {"code": "topic_not_found"}, status=404).end_ms += 2000
+    story.wait(1)
+    story.call("get_message", first["id"], answer=first)
+    story.call("delete_topic", status=204)
+    story.call("create_topic", status=201)
+    story.wait(2)
+    story.call("produce", None, sends[1], {"messages": [second | {"duplicate": False}]})
+    story.call("get_message", first["id"], answer=second)
+    story.call("get_message", first["id"], answer=first if bad else second)
+
+
 @breaks("kv")
 def a_read_misses_the_last_write(story, bad):
     first, second = story.put_entry(1), story.put_entry(2)
